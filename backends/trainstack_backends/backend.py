@@ -9,7 +9,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any, Literal
 
 if TYPE_CHECKING:
-    from trainstack.plan.model import Plan
+    from trainstack.plan.model import Plan, Step
     from trainstack.plan.submission import Submission
     from trainstack.spec.cluster import Cluster
 
@@ -66,6 +66,12 @@ class Backend(ABC):
     @abstractmethod
     def jobs(self, stack: str) -> list[Job]:
         """Every job, whoever owns it, that is labelled with this `stack_name`."""
+
+    def require(self, plan: Plan, steps: Sequence[Step], *, waits: bool) -> None:  # noqa: B027
+        """Raises Refusal if the target lacks something that these steps need, as `up` would on submitting them.
+
+        They are to run one after another. With `waits`, the first follows a job of another stack.
+        """
 
     def explain(self, stack: str, jobs: Sequence[Job]) -> dict[str, str]:
         """Job name -> a better reason than `Job.reason`, for targets where finding one costs another query."""

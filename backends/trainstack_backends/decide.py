@@ -25,6 +25,9 @@ FOLDER_TAKEN = Rule("folder-taken", "error", "A stage's output folder holds the 
 UNKNOWN_STAGE = Rule("unknown-stage", "error", "A command names a stage or sweep point that does not exist.")
 WORK_LEFT_BEHIND = Rule("work-left-behind", "warning", "A stage starts afresh, although it has unfinished work.")
 NEEDS_RETRY = Rule("needs-retry", "warning", "A stage failed or was stopped, and `up` leaves it so.")
+UPSTREAM_UNFINISHED = Rule(
+    "upstream-unfinished", "warning", "An `upstream` stage has not finished, and is not under way."
+)
 
 
 @dataclass
@@ -59,7 +62,7 @@ def decide(
         # A scheduler's dependency is on one job, and breaks when that job is replaced.
         outdated = job and job.state != RUNNING and found.state != RUNNING and job.tag.revision != step.revision
         orphaned = job and job.state == HELD and not renewed.isdisjoint(step.needs)
-        submitting = key in chosen and bool(found.lacks_job or outdated or orphaned)
+        submitting = key in chosen and bool(found.lacks_job or outdated or orphaned or _waits_wrongly(found, observed))
         if submitting:
             names[key] = job_name(plan.experiment, plan.stack, step.stage, step.identity, found.attempt)
             renewed.add(key)
@@ -68,7 +71,10 @@ def decide(
             decision.keep.append(job)
         else:
             continue
-        after = tuple(names[need] for need in step.needs if need in names)
+        after = (
+            *(names[need] for need in step.needs if need in names),
+            *(each.job for each in found.upstream if each.job),
+        )
         decision.pending[names[key]] = Submission(step, names[key], found.attempt, _unfinished_shards(found), after)
         if submitting:
             decision.submit.append(decision.pending[names[key]])
@@ -86,10 +92,21 @@ def decide(
 
     refuse_on_error(_foreign_jobs(plan, observed, owner))
     refuse_on_error(
-        [*_running_stages(plan, planned, observed, replaced), *_taken_folders(plan, states, chosen, observed)]
+        [*running_stages(plan, planned, observed, replaced), *_taken_folders(plan, states, chosen, observed)]
     )
     decision.warnings = [*_left_behind(plan, decision, observed), *_awaiting_retry(states, chosen)]
+    decision.warnings += _stuck_upstream(states, chosen)
     return decision
+
+
+def _waits_wrongly(found: StepState, observed: Observed) -> bool:
+    """Whether a job that has not started was submitted to wait for other `upstream` jobs than it now must."""
+    job, deployed = found.job, observed.deployed.get(found.entry.key)
+    if job is None or RUNNING in (job.state, found.state):
+        return False
+    if deployed and deployed.upstream != found.entry.upstream:
+        return job.state == HELD or bool(found.upstream)
+    return any(other.submitted > job.tag.submitted for other in found.upstream)
 
 
 def _chosen(plan: Plan, only: tuple[str, ...]) -> set[str]:
@@ -136,7 +153,7 @@ def _foreign_jobs(plan: Plan, observed: Observed, owner: str) -> Iterator[Diagno
         )
 
 
-def _running_stages(
+def running_stages(
     plan: Plan, planned: Mapping[str, Entry], observed: Observed, replaced: list[Job]
 ) -> Iterator[Diagnostic]:
     records = {record.identity: record for record in observed.records.values()}
@@ -184,6 +201,13 @@ def _left_behind(plan: Plan, decision: Decision, observed: Observed) -> Iterator
                 f"To carry on from that work, run `trainstack continue --stage {entry.stage}` in place of `up`.",
                 plan.locate(("stages", entry.stage)),
             )
+
+
+def _stuck_upstream(states: Mapping[str, StepState], chosen: set[str]) -> Iterator[Diagnostic]:
+    blocked = (found for key, found in states.items() if key in chosen and found.state == BLOCKED)
+    for other in dict.fromkeys(other for found in blocked for other in found.upstream if other.obstacle):
+        cure = "Get it running, and then run this again. If it has changed, copy its new `identity` into `upstream`."
+        yield UPSTREAM_UNFINISHED(f"{other.title} {other.obstacle}, so what waits for it is blocked", cure)
 
 
 def _awaiting_retry(states: Mapping[str, StepState], chosen: set[str]) -> Iterator[Diagnostic]:

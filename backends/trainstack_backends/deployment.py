@@ -42,6 +42,8 @@ class Entry:
     """The name, in the store, of what it was planned from."""
     release: int | None = None
     """Its number, if the stack was locked."""
+    upstream: Mapping[str, Mapping[str, str]] = field(default_factory=dict)
+    """Name -> `experiment`, `stack`, `identity`, `output` and `folder` of a step that it waits for in another stack."""
 
     @classmethod
     def of(cls, plan: Plan, step: Step, backend: Backend) -> Entry:
@@ -60,6 +62,10 @@ class Entry:
             step.shards,
             step.ranks,
             step.gpus,
+            upstream={
+                name: {**other.model_dump(), "folder": backend.agent_path(other.output)}
+                for name, other in step.upstream.items()
+            },
         )
 
 
@@ -68,4 +74,6 @@ def read_deployment(stored: Mapping[str, Any] | None) -> dict[str, Entry]:
 
 
 def deployment_text(entries: Iterable[Entry]) -> str:
-    return json.dumps({"format": FORMAT, "steps": [asdict(entry) for entry in entries]}, sort_keys=True) + "\n"
+    # Without an empty `upstream`, a colleague's earlier release can read it too.
+    steps = [{key: value for key, value in asdict(entry).items() if value or key != "upstream"} for entry in entries]
+    return json.dumps({"format": FORMAT, "steps": steps}, sort_keys=True) + "\n"

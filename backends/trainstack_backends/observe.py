@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any
 
-from trainstack_runner.record import combined_state, deployment_path
+from trainstack.plan.submission import stack_name
+from trainstack_runner.record import FINISHED, combined_state, deployment_path
 
 from trainstack_backends.backend import Backend, Job
 from trainstack_backends.deployment import Entry, read_deployment
@@ -45,6 +46,10 @@ class RunRecord:
         return any(shard["progress"] or shard["earlier"] for shard in self.shards)
 
     @property
+    def attempt_has_started(self) -> bool:
+        return any(shard["progress"] for shard in self.shards)
+
+    @property
     def holders(self) -> set[str]:
         return {shard["holder"] for shard in self.shards if shard["holder"] is not None}
 
@@ -59,11 +64,20 @@ class Observed:
     records: Mapping[str, RunRecord]
     """By folder."""
     deployed: Mapping[str, Entry]
+    others: Mapping[str, Observed] = field(default_factory=dict)
+    """By `stack_name`: the stacks whose unfinished steps this one waits for."""
 
     def record_of(self, entry: Entry) -> RunRecord | None:
         """None also where the folder holds another identity's work."""
         record = self.records.get(entry.folder)
         return record if record and record.identity == entry.identity else None
+
+    def unfinished_upstream(self, entry: Entry) -> dict[str, Mapping[str, str]]:
+        def has_finished(other: Mapping[str, str]) -> bool:
+            record = self.records.get(other["folder"])
+            return record is not None and (record.identity, record.state) == (other["identity"], FINISHED)
+
+        return {name: other for name, other in entry.upstream.items() if not has_finished(other)}
 
 
 def deployment_file(backend: Backend, stack: str) -> str:
@@ -71,13 +85,26 @@ def deployment_file(backend: Backend, stack: str) -> str:
     return deployment_path(backend.cluster.job_path(backend.cluster.workspace), stack)
 
 
-def observe(backend: Backend, stack: str, planned: Iterable[Entry] = ()) -> Observed:
-    """Reads the records of what is deployed, and of `planned` too."""
+def observe(backend: Backend, stack: str, planned: Iterable[Entry] = (), *, via: Sequence[str] = ()) -> Observed:
+    """Reads the records of what is deployed, and of `planned` too. `via` has the stacks that wait for this one."""
     entries = list(planned)
+    observed = _observe_one(backend, stack, entries)
+    awaited = {
+        stack_name(other["experiment"], other["stack"])
+        for entry in (*entries, *observed.deployed.values())
+        for other in observed.unfinished_upstream(entry).values()
+    }
+    others = {name: observe(backend, name, via=(*via, stack)) for name in awaited - {*via, stack}}
+    return replace(observed, others=others)
+
+
+def _observe_one(backend: Backend, stack: str, entries: list[Entry]) -> Observed:
+    folders = [entry.folder for entry in entries]
+    folders += [other["folder"] for entry in entries for other in entry.upstream.values()]
 
     def read_records() -> Observed:
         deployment = backend.agent_path(deployment_file(backend, stack))
-        reply = Workspace(backend).call("records.observe", deployment=deployment, folders=[e.folder for e in entries])
+        reply = Workspace(backend).call("records.observe", deployment=deployment, folders=folders)
         records = {folder: RunRecord(**record) for folder, record in reply["records"].items()}
         return Observed(listing.result(), records, read_deployment(reply["deployment"]))
 

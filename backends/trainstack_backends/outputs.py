@@ -61,7 +61,9 @@ def _users(steps: dict[str, StepState]) -> dict[str, str]:
             users[key] = f"{step.entry.experiment}/{step.entry.stack}/{key}"
         if key in users:
             users = dict.fromkeys(step.entry.needs, users[key]) | users
-    return {steps[key].entry.folder: user for key, user in users.items() if key in steps}
+    used = {key: steps[key].entry for key in users if key in steps}
+    upstream = {other["folder"]: users[key] for key, entry in used.items() for other in entry.upstream.values()}
+    return upstream | {entry.folder: users[key] for key, entry in used.items()}
 
 
 def workspace_folder(backend: Backend) -> str:

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
+from trainstack.plan.submission import foreign_job, stack_name
 from trainstack_runner.record import FAILED, FINISHED, STOPPED
 
 from trainstack_backends.backend import Job
@@ -16,6 +18,17 @@ ACTIVE = (HELD, QUEUED, RUNNING)
 """Both of a step and of a job."""
 
 
+class Awaited(NamedTuple):
+    """A step of another stack that has not finished."""
+
+    title: str
+    obstacle: str
+    """Why it will not finish as things stand. Empty if it has a job that will do it."""
+    job: str = ""
+    """As `Submission.after` names it."""
+    submitted: str = ""
+
+
 @dataclass(frozen=True, slots=True)
 class StepState:
     entry: Entry
@@ -25,6 +38,7 @@ class StepState:
     job: Job | None
     lacks_job: bool = False
     """It has work to do and nothing to do it, so `up` submits it."""
+    upstream: tuple[Awaited, ...] = ()
 
     @property
     def attempt(self) -> int:
@@ -50,13 +64,39 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
     jobs: dict[str, list[Job]] = {}
     for each in observed.jobs:
         jobs.setdefault(each.tag.identity, []).append(each)
+    elsewhere = {
+        (stack, found.entry.identity): found
+        for stack, other in observed.others.items()
+        for found in step_states(other.deployed.values(), other).values()
+    }
     states: dict[str, StepState] = {}
     for entry in entries:
         record = observed.record_of(entry)
         job = _current_job(jobs.get(entry.identity, []), record.attempt if record else 1)
         needs = [states[key] for key in entry.needs if key in states]
-        states[entry.key] = _state(entry, record, job, needs, submitting)
+        # Once it is under way, what another stack does next is no concern of its own.
+        unfinished = {} if record and record.attempt_has_started else observed.unfinished_upstream(entry)
+        upstream = tuple(filter(None, (_awaited(name, other, elsewhere) for name, other in unfinished.items())))
+        states[entry.key] = _state(entry, record, job, needs, upstream, submitting)
     return states
+
+
+def _awaited(name: str, other: Mapping[str, str], elsewhere: Mapping[tuple[str, str], StepState]) -> Awaited | None:
+    title = f"{name} in stack {other['stack']}"
+    found = elsewhere.get((stack_name(other["experiment"], other["stack"]), other["identity"]))
+    if found is None or found.entry.output != other["output"]:
+        return Awaited(title, "has changed, or is not deployed")
+    if found.state == FINISHED:
+        return None
+    if found.lacks_job:
+        return Awaited(title, "has no job")
+    if found.job is None or found.state not in ACTIVE:
+        return Awaited(title, _as_obstacle(found.state))
+    return Awaited(title, "", foreign_job(other["experiment"], other["stack"], found.job.name), found.job.tag.submitted)
+
+
+def _as_obstacle(state: str) -> str:
+    return "is blocked" if state == BLOCKED else state
 
 
 def _current_job(jobs: list[Job], attempt: int) -> Job | None:
@@ -66,10 +106,15 @@ def _current_job(jobs: list[Job], attempt: int) -> Job | None:
 
 
 def _state(
-    entry: Entry, record: RunRecord | None, job: Job | None, needs: list[StepState], submitting: bool
+    entry: Entry,
+    record: RunRecord | None,
+    job: Job | None,
+    needs: list[StepState],
+    upstream: tuple[Awaited, ...],
+    submitting: bool,
 ) -> StepState:
     def found(state: str, reason: str = "", lacks_job: bool = False) -> StepState:
-        return StepState(entry, state, reason, record, job, lacks_job)
+        return StepState(entry, state, reason, record, job, lacks_job, upstream)
 
     if record and record.state:
         # Only the target knows for certain that it killed a process for its memory.
@@ -80,15 +125,17 @@ def _state(
     # A lease outlives a killed job by a moment, so only another stack's job can vouch for itself.
     if record and record.is_running and (entry.shared if lacks_job else job and job.state != "ended"):
         return found(RUNNING, _last_restart(record), lacks_job)
-    obstacle = next((need for need in needs if need.state in (FAILED, STOPPED, BLOCKED)), None)
-    if obstacle and not entry.gather and not (job and job.state == RUNNING):
-        return found(BLOCKED, f"{obstacle.entry.key} {'is blocked' if obstacle.state == BLOCKED else obstacle.state}")
+    ended = [] if entry.gather else [need for need in needs if need.state in (FAILED, STOPPED, BLOCKED)]
+    obstacles = [f"{need.entry.key} {_as_obstacle(need.state)}" for need in ended[:1]]
+    obstacles += [f"{other.title} {other.obstacle}" for other in upstream if other.obstacle]
+    if obstacles and not (job and job.state == RUNNING):
+        return found(BLOCKED, obstacles[0])
     if job is None or lacks_job:
         return found(QUEUED if submitting else STOPPED, "it has no job; `trainstack up` submits one", True)
     if job.state == "ended":
         return found(FAILED, job.reason or "its job ended before it could write a verdict")
     if job.state == HELD:
-        waiting = [need.entry.key for need in needs if need.state in ACTIVE]
+        waiting = [need.entry.key for need in needs if need.state in ACTIVE] + [other.title for other in upstream]
         more = f" and {len(waiting) - 1} more" if waiting[1:] else ""
         return found(HELD, f"it waits for {waiting[0]}{more}" if waiting else job.reason or "it is being released")
     if job.state == RUNNING and record and record.holders - {job.name, ""}:

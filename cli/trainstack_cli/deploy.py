@@ -31,12 +31,12 @@ def limited_to(selection: Selection, only: tuple[str, ...]) -> Selection:
 
 
 def preview(selection: Selection) -> None:
-    _open(selection).preview()
+    open_stack(selection).preview()
 
 
 def up(selection: Selection, *, yes: bool, detach: bool) -> None:
     """Without a terminal it does not ask: an `up` never repeats, kills or deletes work."""
-    stack = _open(selection)
+    stack = open_stack(selection)
     if not yes and is_interactive():
         stack.preview()
         click.confirm("Go ahead?", default=True, abort=True)
@@ -49,7 +49,8 @@ def up(selection: Selection, *, yes: bool, detach: bool) -> None:
         return
     from trainstack_cli.follow import follow
 
-    follow(selection, logs_since=began, only=selection.request.only)
+    if not follow(selection, logs_since=began, only=selection.request.only):
+        raise click.exceptions.Exit(1)
 
 
 def destroy(selection: Selection, *, yes: bool) -> None:
@@ -90,7 +91,7 @@ def _fingerprint(selection: Selection) -> str:
     return LivePlatform(Api(context_of(selection.cluster))).fingerprint()
 
 
-def _open(selection: Selection) -> Stack:
+def open_stack(selection: Selection) -> Stack:
     if selection.experiment_name:
         selection.plan()  # a mistake is refused before any stack is made
     _connect(selection)

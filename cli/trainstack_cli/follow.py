@@ -26,8 +26,8 @@ def follow(
     only: Collection[str] = (),
     keys: Collection[str] = (),
     timeout: float | None = None,
-) -> None:
-    """Prints changes of state, and exits 0 only if all finished. `only` has names of stages, and `keys` of steps."""
+) -> bool:
+    """Prints changes of state, and says whether all finished. `only` has names of stages, and `keys` of steps."""
     began = time.monotonic()
     shown: dict[str, tuple[str, str]] = {}
     logs = _Logs(selection, logs_since) if logs_since else None
@@ -54,8 +54,7 @@ def follow(
         click.echo(f"\nLeft running. `{selection.hint('status')}` shows it, and `stop` ends it.", err=True)
         raise click.exceptions.Exit(130) from None
     click.echo("\n".join(["", *status_lines(chosen)]))
-    if any(each.state != FINISHED for each in chosen):
-        raise click.exceptions.Exit(1)
+    return all(each.state == FINISHED for each in chosen)
 
 
 class _Logs:

@@ -66,7 +66,7 @@ class Stack:
 
     def save(self) -> None:
         """Writes the request to the stack's config, so that plain `pulumi` does the same from now on."""
-        request, saved = self._selection.request._replace(only=()), self._saved()
+        request, saved = self._selection.request._replace(only=(), warned=False), self._saved()
         if request == saved:
             return
         named = {"experiment": request.experiment, "cluster": request.cluster}

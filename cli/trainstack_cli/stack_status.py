@@ -48,7 +48,7 @@ def watch(selection: Selection) -> Iterator[dict[str, StepState]]:
 def _explain(selection: Selection, states: dict[str, StepState]) -> dict[str, StepState]:
     def is_stuck(found: StepState) -> bool:
         needs_ended = all(states[need].state not in ACTIVE for need in found.entry.needs if need in states)
-        return found.state == QUEUED or (found.state == HELD and needs_ended)
+        return found.state == QUEUED or (found.state == HELD and needs_ended and not found.upstream)
 
     stuck = {key: found.job for key, found in states.items() if found.job and is_stuck(found)}
     reasons = selection.backend.explain(selection.label, list(stuck.values())) if stuck else {}
@@ -67,7 +67,7 @@ def as_json(found: StepState) -> dict[str, Any]:
         "restarts": found.restarts,
         "output": entry.output,
         "reason": found.reason,
-        "needs": entry.needs,
+        "needs": [*entry.upstream, *entry.needs],
         "identity": entry.identity,
         "job": found.job and found.job.name,
         "seconds": round(max(found.shard_seconds, default=0), 1),
@@ -94,7 +94,7 @@ def _row(found: StepState, stages: dict[str, str]) -> list[str]:
     return [
         entry.stage,
         pairs(entry.params.items()),
-        ",".join(dict.fromkeys(stages.get(need, need.partition("[")[0]) for need in entry.needs)),
+        ",".join(dict.fromkeys(stages.get(need, need.partition("[")[0]) for need in (*entry.upstream, *entry.needs))),
         coloured(found.state),
         duration_text(seconds) if seconds else "",
         str(found.attempt) if found.attempt > 1 else "",

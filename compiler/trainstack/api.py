@@ -103,9 +103,9 @@ def _plan(
         stage: {need: at for draft in found.by_point.values() for need, at in {**draft.after, **draft.needs}.items()}
         for stage, found in drafts.items()
     }
-    order, faults = order_stages(needs, outline.stages, locate)
+    order, faults = order_stages(needs, {**outline.stages, **outline.upstream}, locate)
     problems += faults
-    builder = StepBuilder(f"{outline.name}/{stack}", outline.sweep, cluster, locate, drafter.budget)
+    builder = StepBuilder(outline, stack, cluster, locate, drafter.budget)
     for stage in order:
         builder.add(stage, drafts[stage])
     problems += builder.problems

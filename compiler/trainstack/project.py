@@ -27,6 +27,8 @@ class Request(NamedTuple):
     cluster: str | None = None
     overrides: tuple[str, ...] = ()
     only: tuple[str, ...] = ()
+    warned: bool = False
+    """The command has shown the plan's warnings itself."""
 
     @classmethod
     def from_environment(cls) -> Request | None:
@@ -34,8 +36,8 @@ class Request(NamedTuple):
         text = os.environ.get(REQUEST_VARIABLE)
         if not text:
             return None
-        experiment, cluster, overrides, only = json.loads(text)
-        return cls(experiment, cluster, tuple(overrides), tuple(only))
+        experiment, cluster, overrides, only, warned = json.loads(text)
+        return cls(experiment, cluster, tuple(overrides), tuple(only), warned)
 
 
 def override_texts(mapping: Any) -> tuple[str, ...]:

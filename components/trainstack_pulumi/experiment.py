@@ -53,11 +53,13 @@ class Experiment(pulumi.ComponentResource):
         overrides: Mapping[str, Any] | Sequence[str] = (),
         only: Sequence[str] = (),
         lock: str | Path | None = None,
+        warnings: bool = True,
         opts: pulumi.ResourceOptions | None = None,
     ) -> None:
         """`overrides` are as for `--set`. With `only`, just those stages and their needs are touched.
 
-        If the file `lock` exists, its first release is deployed in the place of `experiment`.
+        If the file `lock` exists, its first release is deployed in the place of `experiment`. Without `warnings`,
+        what `check` warns of is not shown again.
         """
         awaited = _platforms(opts)
         with refusing():
@@ -69,7 +71,7 @@ class Experiment(pulumi.ComponentResource):
             if not awaited:
                 self._look()
         self._only = tuple(only)
-        show(plan.warnings)
+        show(plan.warnings if warnings else ())
         super().__init__("trainstack:index:Experiment", name, None, opts)
         if release := self._provenance.release:
             pulumi.log.info(f"Locked to release {release.number}, from `{release.origin.stack}`.", self)

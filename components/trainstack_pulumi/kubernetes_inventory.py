@@ -3,22 +3,19 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
 from trainstack.diagnostics import Refusal, Rule
 from trainstack.plan.submission import Submission
 from trainstack.targets.kubernetes import kinds, names
-from trainstack.targets.kubernetes.access import release_account, release_account_gap
 from trainstack.targets.kubernetes.kinds import Kind, Manifest, kind_of
 from trainstack.targets.kubernetes.release import Watched, release_object
 from trainstack.targets.kubernetes.stack import Stack
 from trainstack.targets.kubernetes.workloads import job_objects
-from trainstack.targets.kubernetes.yaml_text import as_yaml
 from trainstack.targets.settings import runner_settings
 from trainstack_backends.backend import Job
-from trainstack_backends.kubernetes.api import Forbidden
+from trainstack_backends.kubernetes.accounts import require_job_account, require_release_account
 from trainstack_backends.kubernetes.jobs import has_ended
 from trainstack_backends.kubernetes.namespace import Namespace
 
@@ -28,10 +25,6 @@ FOREIGN_OBJECT = Rule("foreign-object", "error", "An object that this stack woul
 KIND_UNKNOWN = Rule(
     "kind-not-installed", "error", "The cluster file's `workload`, `order` or `queue` needs a missing operator."
 )
-NO_RELEASE_ACCOUNT = Rule(
-    "no-release-account", "error", "Stages with needs or roles use a release step, whose service account is missing."
-)
-NO_JOB_ACCOUNT = Rule("no-service-account", "error", "The cluster file's `service_account` does not exist.")
 
 
 class Entry(NamedTuple):
@@ -74,7 +67,7 @@ class Inventory:
             else:  # an `up` was killed between two of its objects
                 whole = set(map(_role, workloads))
                 self.superseded += [each for each in job.handle.manifests if _role(each) not in whole]
-                after = submission.step.needs if held else ()
+                after = (*submission.step.needs, *submission.step.upstream) if held else ()
                 roles = self._new_roles(replace(submission, after=after)) | {role: roles[role] for role in whole}
             self._watched.append(watched)
         self.roles += roles.values()
@@ -92,12 +85,7 @@ class Inventory:
             return self._kept(found) if found and self.roles and not self._rollout.submit else None
         if found and _serves(found, self._watched):
             return self._kept(found)
-        settings = self._stack.settings
-        if gap := release_account_gap(self._account(names.RELEASE_ACCOUNT), settings.workload, settings.order):
-            wanted = as_yaml(release_account(settings.namespace, settings.workload, settings.order))
-            message = f"the namespace `{settings.namespace}` {gap}"
-            cure = f"run `trainstack up --platform`, or ask an administrator to apply these objects:\n{wanted}"
-            raise Refusal(NO_RELEASE_ACCOUNT(f"{message}, which starts later stages and watches roles", cure))
+        require_release_account(self._namespace, self._stack.settings)
         manifest, stored = release_object(self._stack, self._watched)
         self.stored.update(stored)
         self.superseded += filter(None, [found])
@@ -149,18 +137,12 @@ class Inventory:
             raise Refusal(FOREIGN_OBJECT(message, "use that state, choose another stack name, or have it destroyed"))
         return found
 
-    def _account(self, name: str) -> Manifest | None:
-        with suppress(Forbidden):
-            return self._namespace.get(kinds.SERVICE_ACCOUNT, name)
-        return {"metadata": {}}  # it may well be there
-
     def _require_operators(self) -> None:
         entries = [*(role[-1] for role in self.roles), *filter(None, [self.release])]
         wanted = {kind_of(entry.manifest) for entry in entries if not entry.kept}
         settings = self._stack.settings
-        if wanted and settings.service_account and self._account(settings.service_account) is None:
-            message = f"the namespace `{settings.namespace}` has no service account `{settings.service_account}`"
-            raise Refusal(NO_JOB_ACCOUNT(message, "run `trainstack up --platform`, or name an account that exists"))
+        if wanted:
+            require_job_account(self._namespace, settings)
         if wanted and settings.queue:
             wanted.add(kinds.KUEUE_WORKLOAD)
         for kind in sorted(wanted - {kinds.JOB}):

@@ -25,7 +25,13 @@ def deploy() -> None:
     if request.experiment:
         lock = Project(Path(), None).lock_file(pulumi.get_stack())
         experiment = trainstack_pulumi.Experiment(
-            WHOLE_STACK, request.experiment, request.cluster, overrides=request.overrides, only=request.only, lock=lock
+            WHOLE_STACK,
+            request.experiment,
+            request.cluster,
+            overrides=request.overrides,
+            only=request.only,
+            lock=lock,
+            warnings=not request.warned,
         )
         pulumi.export("stages", experiment.stages)
     else:

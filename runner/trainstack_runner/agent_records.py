@@ -15,10 +15,11 @@ _METRICS_BYTES = 65_536
 
 
 def observe(deployment: str, folders: list[str]) -> Json:
-    """The deployment, and the records of its steps and of these folders."""
+    """The deployment, and the records of its steps, of their upstream steps and of these folders."""
     deployed = read_json(deployment)
     steps = (deployed or {}).get("steps", [])
     known = [each["folder"] for step in steps for each in (step, step["earlier"]) if each]
+    known += [each["folder"] for step in steps for each in step.get("upstream", {}).values()]
     records = {folder: read_record(Record(folder)) for folder in {*folders, *known}}
     return {"deployment": deployed, "records": {folder: record for folder, record in records.items() if record}}
 

@@ -15,7 +15,17 @@ def unmet_needs(settings: Json) -> list[str]:
     """Their folders. A gather step trusts the scheduler that a point with no verdict and no runner has ended."""
     needs = settings.get("needs", [])
     if settings.get("gather"):
-        return [need["output"] for need in needs if state_of(need) is None and Record(need["output"]).is_live()]
+        unmet = [need["output"] for need in needs if state_of(need) is None and Record(need["output"]).is_live()]
+    else:
+        unmet = unfinished(needs)
+    upstream = unfinished(settings.get("upstream", []))
+    # What another stack does later, such as training on, must not end a run that is only between two nodes.
+    if upstream and not any(shard.attempt().progress() for shard in Record(settings["output"]).shards()):
+        unmet += upstream
+    return unmet
+
+
+def unfinished(needs: list[Json]) -> list[str]:
     return [need["output"] for need in needs if state_of(need) != FINISHED]
 
 

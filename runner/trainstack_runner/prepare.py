@@ -23,7 +23,7 @@ def prepare_folder(settings: Json, record: Record) -> None:
     digests = settings.get("digests", {})
     ran = {
         "images": {role["image"]: digests.get(role["image"]) for role in roles if role.get("image")},
-        "needs": [need["identity"] for need in settings.get("needs", [])],
+        "needs": [need["identity"] for need in settings.get("needs", []) + settings.get("upstream", [])],
         "code": [os.path.basename(archive).split(".")[0] for archive in archives],
     }
     if any(header.get(key) != value for key, value in ran.items()):

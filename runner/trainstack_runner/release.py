@@ -13,7 +13,7 @@ from collections import deque
 from http.client import HTTPException
 
 from . import exits
-from .needs import BLOCKED, state_of
+from .needs import BLOCKED, state_of, unfinished
 from .output import say
 from .record import FAILED, FINISHED, Json, Record, new_header
 from .release_api import Api
@@ -98,7 +98,8 @@ class Release:
 
     def _may_start(self, job: Json) -> bool:
         needs = {self._states[key] for key in job["needs"]}
-        return None not in needs if job["gather"] else needs <= {FINISHED}
+        met = None not in needs if job["gather"] else needs <= {FINISHED}
+        return met and not unfinished(job.get("upstream", []))
 
     def _release(self, job: Json) -> None:
         for role in job["objects"]:

@@ -188,3 +188,37 @@ def test_the_reference_examples_compile(shared, example, cluster):
     files = trainstack.compile_experiment(shared / "design/examples" / example / "experiment.yaml", cluster)
     assert files
     assert all(files.values())
+
+
+FOLLOWER = """
+    upstream:
+      train: {experiment: base, stack: main, identity: 012345678901, output: /ws/base}
+    stages:
+      score: {command: "run ${{ stages.train.output }}"}
+      tidy: {command: run, after: [train]}
+"""
+
+
+def test_an_upstream_stage_is_part_of_identity_only_where_it_is_needed(project):
+    steps = project.plan(FOLLOWER).steps
+    changed = project.plan(FOLLOWER, "upstream.train.identity=aaaaaaaaaaaa").steps
+    alone = project.plan(FOLLOWER, "stages.tidy.after=[]").steps["tidy"]
+
+    assert steps["score"].roles[0].command == ["run", "/ws/base"]
+    assert [(step.needs, list(step.upstream)) for step in steps.values()] == [((), ["train"])] * 2
+    assert steps["score"].identity != changed["score"].identity
+    assert len({(step.identity, step.revision) for step in (steps["tidy"], changed["tidy"], alone)}) == 1
+
+
+@pytest.mark.parametrize(
+    ("override", "code"),
+    [
+        ("upstream.train.identity=latest", "bad-name"),
+        ("upstream.train.output=base", "bad-path"),
+        ("upstream.train.stack=../main", "bad-name"),
+        ("stages={train: {command: run}}", "bad-name"),
+        ("stages.score.gather=true", "misplaced-key"),
+    ],
+)
+def test_a_mistake_in_upstream_is_refused(project, override, code):
+    assert [found for found, _ in project.errors(FOLLOWER, override)] == [code]

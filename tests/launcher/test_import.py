@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from trainstack import plan_experiment
 from trainstack.diagnostics import Refusal
 from trainstack.importers.launcher import shell
-from trainstack.importers.launcher.convert import convert
+from trainstack.importers.launcher.convert import Converter, convert
 from trainstack.importers.launcher.tree import Tree
 from trainstack.targets import compile_plan
 from trainstack_cli.commands.import_launcher import command
@@ -116,11 +116,31 @@ def test_sbatch_lines_are_valid_and_keep_the_name_and_singleton():
     assert "singleton" in "".join(compile_plan(plan).values())
 
 
-def test_stages_are_ordered_and_are_the_same_work_when_launched_alone():
-    both, alone = imported("stages=[training,peft]").plan, imported("stages=[peft]").plan
-    assert both.steps["peft"].needs == ("training",)
-    assert both.steps["peft"].identity == alone.steps["peft"].identity
-    assert len({both.stack, alone.stack, imported().plan.stack}) == 3
+def test_a_run_has_one_stack_and_is_the_same_work_whatever_it_is_launched_with():
+    converter = Converter(Tree(CONF, ["launcher_scripts_path=/l", "stages=[training,peft]"]))
+    training, peft = (each.plan for each in converter.apart({}))
+    assert converter.together().plan.steps["peft"].needs == ("training",)
+    assert [(other.stack, other.identity) for other in peft.steps["peft"].upstream.values()] == [
+        (training.stack, training.steps["training"].identity)
+    ]
+    for stage, plan in (("training", training), ("peft", peft)):
+        alone = imported(f"stages=[{stage}]").plan
+        works = {(each.stack, each.steps[stage].identity, each.steps[stage].revision) for each in (plan, alone)}
+        assert len(works) == 1
+    assert training.stack != peft.stack
+
+
+def test_runs_in_their_own_stacks_keep_the_identities_and_order_of_one_experiment(shared):
+    overrides = ["launcher_scripts_path=/l", "stages=[data_preparation,training,conversion,peft,evaluation]"]
+    converter = Converter(Tree(shared / "data/launcher/conf", [*overrides, "peft=llama/squad"]))
+    together = converter.together().plan.steps
+    apart = {key: step for each in converter.apart({}) for key, step in each.plan.steps.items()}
+    assert {key: (step.identity, {*step.needs, *step.upstream}) for key, step in apart.items()} == {
+        key: (step.identity, {*step.needs}) for key, step in together.items()
+    }
+    # SQuAD may have been fetched long ago, and then would hold nothing back.
+    assert set(together["peft"].needs) == {"conversion", "peft-squad"}
+    assert together["training"].needs == ("data_preparation-preprocess",)
 
 
 def test_a_conversion_is_new_work_when_its_training_or_its_version_changes(real):

@@ -21,6 +21,10 @@ def runs(folder, name):
     return json.loads((folder / f"results/{name}/results/checkpoint.json").read_text())
 
 
+def stacks(folder):
+    return sorted(path.name.removeprefix("Pulumi.").partition("-")[0] for path in folder.glob("stacks/Pulumi.*"))
+
+
 def test_a_dry_run_prints_the_script_and_writes_nothing(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     line = [str(HERE / "conf"), f"launcher_scripts_path={tmp_path}"]
@@ -41,25 +45,56 @@ def test_a_half_trained_run_resumes_and_a_changed_one_needs_continue(tmp_path, p
         return result.returncode, result.stdout + result.stderr
 
     status, said = launch("stages=[training,peft]")
-    assert status == 1 and "Stopped at max_time" in said, said
+    assert status == 1 and "Stopped at max_time" in said and "training in stack tiny-" in said, said
     assert not (tmp_path / "results/lora_tiny/results/checkpoint.json").exists()
 
     status, said = launch()
-    assert status == 0, said
+    assert status == 0 and "The stack lora_tiny.peft-" in said, said
     assert [(run["step"], run["key"]) for run in runs(tmp_path, "tiny")] == [(2, 7), (4, 7)]
 
-    status, said = launch("training.trainer.max_steps=6")
-    assert status == 1 and "--continue" in said, said
-    status, said = launch("training.trainer.max_steps=6", "--continue")
+    status, said = launch("stages=[peft,training]", "training.trainer.max_steps=6")
+    assert status == 1 and "--continue" in said and "Run lora_tiny" not in said, said
+    status, said = launch("stages=[training,peft]", "training.trainer.max_steps=6", "--continue")
     assert status == 0, said
     assert [run["step"] for run in runs(tmp_path, "tiny")] == [2, 4, 6]
+    assert len(runs(tmp_path, "lora_tiny")) == 1
+    assert stacks(tmp_path) == ["lora_tiny.peft", "tiny"]
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.rglob("*.*") if file.is_file())
 
 
-def test_two_stages_run_in_order_on_slurm(tmp_path, pulumi_env, workload_python, slurm_bed):
-    overrides = ["container=null", "stages=[training,peft]", "training.trainer.num_nodes=2"]
+def test_runs_that_share_a_stack_stay_in_it(tmp_path, pulumi_env, workload_python):
+    line = launch_line(tmp_path, workload_python, "cluster_type=interactive", "stages=[training,peft]")
+    line += ["training.trainer.accelerator=cpu", "training.trainer.devices=1"]
+    (tmp_path / "results").mkdir()
+    (hold := tmp_path / "results/tiny.hold").touch()
+    try:
+        subprocess.run(["trainstack", "import", "launcher", *line[2:], "--out", "."], cwd=tmp_path, check=True)
+        subprocess.run(["trainstack", "up", "--cluster", "cluster.yaml", "--detach"], cwd=tmp_path, check=True)
+        jobs = {path: path.read_text() for path in tmp_path.glob("results/.trainstack/jobs/*/*/job.json")}
+        subprocess.run([*line, "--detach"], cwd=tmp_path, check=True)
+        assert {path: path.read_text() for path in tmp_path.glob("results/.trainstack/jobs/*/*/job.json")} == jobs
+        assert (len(jobs), stacks(tmp_path)) == (2, ["tiny.lora_tiny.peft"])
+    finally:
+        subprocess.run(["trainstack", "destroy", "--cluster", "cluster.yaml", "--yes"], cwd=tmp_path)
+        hold.unlink()
+
+
+def test_runs_keep_their_order_on_slurm_when_one_is_launched_again_alone(
+    tmp_path, pulumi_env, workload_python, slurm_bed
+):
+    overrides = ["container=null", "training.trainer.num_nodes=2"]
     overrides += ["training.trainer.devices=1", "cluster.exclusive=false", "cluster.mem=1"]
-    slurm_bed.on_login(launch_line(tmp_path, workload_python, *overrides), cwd=tmp_path, timeout=120)
+
+    def launch(*arguments):
+        slurm_bed.on_login(launch_line(tmp_path, workload_python, *overrides, *arguments), cwd=tmp_path, timeout=120)
+        return {path: json.loads(path.read_text())["parts"] for path in tmp_path.glob("results/**/job.json")}
+
+    (tmp_path / "results").mkdir()
+    (hold := tmp_path / "results/tiny.hold").touch()
+    jobs = launch("stages=[training,peft]", "--detach")
+    assert len(jobs) == 2 and launch("stages=[peft]", "--detach") == jobs
+    hold.unlink()
+    assert launch("stages=[training,peft]") == jobs
     assert [run["job"] for name in ("tiny", "lora_tiny") for run in runs(tmp_path, name)] == [
         "team-tiny",
         "team-lora_tiny",

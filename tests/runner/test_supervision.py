@@ -9,6 +9,7 @@ from pathlib import Path
 
 from trainstack_runner import exits
 from trainstack_runner.launching import runner_command
+from trainstack_runner.needs import unmet_needs
 from trainstack_runner.record import LEASE_SECONDS, new_header
 
 import tools
@@ -183,3 +184,10 @@ def test_a_stop_that_comes_with_the_start_is_not_lost():
             keeper.stdin.write(f"{json.dumps(launch)}\nstop\n".encode())
             keeper.stdin.flush()
             assert keeper.wait(20) == 128 + signal.SIGTERM
+
+
+def test_unfinished_upstream_work_stops_a_first_start_and_no_later_one(job, tmp_path):
+    upstream = [{"output": str(tmp_path / "elsewhere"), "identity": "other"}]
+    assert unmet_needs({"output": str(job.output), "upstream": upstream}) == [upstream[0]["output"]]
+    job.start("true").wait()
+    assert unmet_needs({"output": str(job.output), "upstream": upstream}) == []

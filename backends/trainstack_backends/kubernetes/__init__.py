@@ -17,6 +17,7 @@ from trainstack_backends.kubernetes.namespace import Namespace
 from trainstack_backends.kubernetes.pod_state import is_live
 
 if TYPE_CHECKING:
+    from trainstack.plan.model import Plan, Step
     from trainstack.spec.cluster import Cluster
 
 NO_NAMESPACE = Rule("no-namespace", "error", "The cluster file's namespace does not exist.")
@@ -51,6 +52,12 @@ class KubernetesBackend(Backend):
 
     def jobs(self, stack: str) -> list[Job]:
         return read_jobs(self.namespace, stack, kinds.WORKLOADS[self.settings.workload])
+
+    def require(self, plan: Plan, steps: Sequence[Step], *, waits: bool) -> None:
+        from trainstack_backends.kubernetes.accounts import require_release_account
+
+        if len(steps) > 1 or any(waits or len(step.roles) > 1 for step in steps):
+            require_release_account(self.namespace, self.settings)
 
     def explain(self, stack: str, jobs: Sequence[Job]) -> dict[str, str]:
         from trainstack_backends.kubernetes.explain import explain

@@ -24,7 +24,7 @@ from trainstack_backends.local.gpus import visible_gpus
 from trainstack_backends.local.job import container_name
 
 if TYPE_CHECKING:
-    from trainstack.plan.model import Plan
+    from trainstack.plan.model import Plan, Step
     from trainstack.plan.submission import Submission
     from trainstack.spec.cluster import Cluster
 
@@ -45,6 +45,10 @@ class LocalBackend(SubmittingBackend):
 
     def jobs(self, stack: str) -> list[Job]:
         return [job for path in sorted(self._folder(stack).glob("*/job.json")) if (job := _read_job(path.parent))]
+
+    def require(self, plan: Plan, steps: Sequence[Step], *, waits: bool) -> None:
+        for step in steps:
+            self._gpus_for(plan, step)
 
     def cancel(self, jobs: Sequence[Job]) -> None:
         _cancel([job.handle for job in jobs])
@@ -71,14 +75,7 @@ class LocalBackend(SubmittingBackend):
         from trainstack.targets.local import local_job
 
         step, job = submission.step, local_job(plan, submission)
-        gpus = self._gpus() if step.gpus else []
-        if step.gpus > len(gpus):
-            cure = "Ask for fewer with --set, or give a --cluster. All of a stage's nodes share this machine."
-            message = f"`{step.stage}` needs {step.gpus} GPUs, and this machine has {len(gpus)}"
-            raise Refusal(MACHINE_UNFIT(message, cure, plan.locate((*step.roles[0].path, "gpus"))))
-        if job["engine"] != "none" and not shutil.which(job["engine"]):
-            at = plan.locate_in_cluster(("local", "container"))
-            raise Refusal(MACHINE_UNFIT(f"{job['engine']} is not on PATH", "Install it, or use `none`.", at))
+        gpus = self._gpus_for(plan, step)
         slots = self._folder(stack_name(plan.experiment, plan.stack)) / "slots"
         return {
             **job,
@@ -126,6 +123,19 @@ class LocalBackend(SubmittingBackend):
 
     def _secrets(self, stack: str) -> Path:
         return self._folder(stack) / "secrets"
+
+    def _gpus_for(self, plan: Plan, step: Step) -> list[str]:
+        """Those that the step may choose from. It is refused if this machine cannot run it."""
+        assert self.cluster.local
+        gpus, engine = self._gpus() if step.gpus else [], self.cluster.local.container
+        if step.gpus > len(gpus):
+            cure = "Ask for fewer with --set, or give a --cluster. All of a stage's nodes share this machine."
+            message = f"`{step.stage}` needs {step.gpus} GPUs, and this machine has {len(gpus)}"
+            raise Refusal(MACHINE_UNFIT(message, cure, plan.locate((*step.roles[0].path, "gpus"))))
+        if engine != "none" and not shutil.which(engine):
+            at = plan.locate_in_cluster(("local", "container"))
+            raise Refusal(MACHINE_UNFIT(f"{engine} is not on PATH", "Install it, or use `none`.", at))
+        return gpus
 
     def _gpus(self) -> list[str]:
         declared = self.cluster.nodes.gpus if self.cluster.nodes else 0

@@ -30,4 +30,5 @@ def command(selection: Selection, stages: tuple[str, ...], point: tuple[str, ...
     keys = (
         narrowed((each.entry for each in current_states(selection).values()), stages, point) if stages or point else []
     )
-    follow(selection, keys=set(keys), timeout=timeout)
+    if not follow(selection, keys=set(keys), timeout=timeout):
+        raise click.exceptions.Exit(1)

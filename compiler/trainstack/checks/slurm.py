@@ -31,7 +31,9 @@ WRONG_VOLUME_SOURCE = Rule(
     "wrong-volume-source", "error", "Slurm mounts only `host_path` volumes, and Base Command only `workspace_id`."
 )
 NO_TIME_TO_SAVE = Rule("no-time-to-save", "warning", "A partition's time limit leaves less than `stop_grace` to save.")
-NOT_ON_BCP = Rule("not-on-bcp", "error", "A Base Command job has one image and one kind of node, so it has no roles.")
+NOT_ON_BCP = Rule(
+    "not-on-bcp", "error", "Base Command has no `roles`, since a job has one image and size, and no stacks."
+)
 
 _RESERVED = {
     "array": "use `shards`",
@@ -86,6 +88,8 @@ def check(plan: Plan) -> Iterator[Diagnostic]:
         elif len(step.roles) > 1:
             at = plan.locate(("stages", step.stage, "roles"))
             yield NOT_ON_BCP("Base Command cannot run `roles`", "run this stage on Kubernetes or Slurm", at)
+        elif step.upstream:
+            yield NOT_ON_BCP("Base Command has no other stacks to wait for", "remove it", plan.locate(("upstream",)))
         if not (step.priority or "").isprintable():
             at = plan.locate(("stages", step.stage, "priority"))
             yield BAD_SBATCH_OPTION("the priority is not one line", "write the name of a QOS", at)

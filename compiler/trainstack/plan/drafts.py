@@ -125,7 +125,13 @@ class Drafter:
         after = {stage: (*path, "after", index) for index, stage in enumerate(group.after) if stage not in needs}
         unseen = {param: self._outline.sweep[param][point[param]] for param in point.keys() - filler.swept_in_identity}
         digests = {role: found.digest for role, found in code.items() if found}
-        computes, settings = identity.stage_digests(name, *as_given, digests, unseen)
+        given_group, given_roles = as_given
+        if self._outline.upstream:
+            # A queued job keeps its place when it is told to follow another stack's finished work.
+            own = [stage for stage in given_group.after if stage not in self._outline.upstream]
+            without = given_group.model_copy(update={"after": own})
+            given_group, given_roles = without, {"": without} if "" in given_roles else given_roles
+        computes, settings = identity.stage_digests(name, given_group, given_roles, digests, unseen)
         return Draft(group, roles, code, needs, after, filler.symbols, computes, settings, self.budget.spent - spent)
 
     def _fill(

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from trainstack.diagnostics import Diagnostic, Position
     from trainstack.spec.cluster import Cluster
-    from trainstack.spec.experiment import Stage
+    from trainstack.spec.experiment import Stage, Upstream
 
 Text = str | list[str | dict[str, str]]
 """Plain text, or pieces to join. The runner fills in `{"ref": "shard"}` and `{"ref": "roles.NAME.host"}`."""
@@ -76,6 +76,8 @@ class Step:
     shared: bool
     needs: tuple[str, ...]
     """Keys of steps."""
+    upstream: Mapping[str, Upstream]
+    """What it waits for in other stacks, by name."""
     gather: bool
     shards: int
     max_parallel: int

@@ -13,8 +13,9 @@ from trainstack.spec.document import Document, load_document
 from trainstack.spec.experiment import Outline
 from trainstack.spec.overrides import Overrides, apply_overrides
 from trainstack.spec.plain import as_written
-from trainstack.spec.positions import Excerpt
+from trainstack.spec.positions import KEY, Excerpt
 from trainstack.spec.references import BAD_REFERENCE, OPENING, as_text
+from trainstack.spec.scalars import BAD_NAME
 from trainstack.spec.validation import salvage
 
 REPEATED_POINT = Rule(
@@ -59,12 +60,13 @@ def read_outline(document: Document) -> TopLevel:
     problems += [fault.diagnostic for fault in faults]
     at_fault = {fault.key for fault in faults}
     known_name = str(data["name"]) if named and "name" not in at_fault else None
-    if at_fault & {"params", "sweep"}:
+    if at_fault & {"params", "sweep", "upstream"}:
         return TopLevel(None, known_name, at_fault, problems)
     if outline is None and isinstance(stages := data.get("stages"), dict) and stages:
         outline = salvage(Outline, data | {"name": "unnamed", "stages": {"stage": {}}}, document.locate)[0]
         outline = outline and outline.model_copy(update={"stages": stages})
-    problems += _repeated_points(outline, document) if outline else ()
+    if outline:
+        problems += [*_repeated_points(outline, document), *_ambiguous_names(outline, document)]
     return TopLevel(outline, known_name, at_fault, problems)
 
 
@@ -94,3 +96,9 @@ def _repeated_points(outline: Outline, document: Document) -> Iterator[Diagnosti
                 )
                 break
             seen.add(text)
+
+
+def _ambiguous_names(outline: Outline, document: Document) -> Iterator[Diagnostic]:
+    for name in outline.upstream.keys() & outline.stages.keys():
+        at = document.locate(("upstream", name, KEY))
+        yield BAD_NAME(f"`{name}` is also a stage of this experiment", "give it another name here", at)

@@ -15,7 +15,7 @@ from trainstack.plan.model import Locate, Role, Step
 from trainstack.plan.structure import MISPLACED_KEY, done_file
 from trainstack.plan.texts import file_text, final_text
 from trainstack.spec.cluster import Cluster
-from trainstack.spec.experiment import Stage
+from trainstack.spec.experiment import Outline, Stage
 from trainstack.spec.plain import typed
 from trainstack.spec.references import BAD_REFERENCE, MARK, as_text, fill_symbols, map_text
 from trainstack.spec.scalars import normal_path
@@ -24,14 +24,13 @@ _SECTIONS = frozenset({"model", "training", "kubernetes", "slurm"})
 
 
 class StepBuilder:
-    def __init__(
-        self, folder: str, sweep: Mapping[str, list[Any]], cluster: Cluster, locate: Locate, budget: Budget
-    ) -> None:
-        """`folder` holds the stack's outputs, and is relative to the workspace."""
+    def __init__(self, outline: Outline, stack: str, cluster: Cluster, locate: Locate, budget: Budget) -> None:
+        sweep = outline.sweep
         self.steps: dict[str, Step] = {}
         self.problems: list[Diagnostic] = []
         self.workspace = cluster.job_path(cluster.workspace)
-        self._folder, self._sweep, self._cluster, self._locate, self._budget = folder, sweep, cluster, locate, budget
+        self._folder, self._upstream = f"{outline.name}/{stack}", outline.upstream
+        self._sweep, self._cluster, self._locate, self._budget = sweep, cluster, locate, budget
         self._cluster_digest = identity.cluster_digest(cluster)
         self._labels = {name: [as_text(value) for value in values] for name, values in sweep.items()}
         self._values = typed(dict(sweep))
@@ -70,12 +69,14 @@ class StepBuilder:
         key = f"{stage}[{labels}]" if point else stage
         if key in self.steps:
             key += f"#{len(self.steps)}"
+        upstream = {name: self._upstream[name] for name in (*draft.needs, *draft.after) if name in self._upstream}
         inputs = [step.identity for step in needed if step.stage in draft.needs]
+        inputs += [other.identity for name, other in upstream.items() if name in draft.needs]
         digest = identity.step_identity(draft.computes, inputs)
         if digest in self._identities:
             digest = identity.twin_identity(digest, key)
         self._identities.add(digest)
-        if group.gather and not draft.needs:
+        if group.gather and not draft.needs.keys() - upstream.keys():
             at = self._locate(("stages", stage, "gather"))
             self.problems.append(MISPLACED_KEY("there is nothing to gather", "name the swept stage in `needs`", at))
         paths = self._paths(stage, draft, digest, needs)
@@ -88,6 +89,7 @@ class StepBuilder:
             output=paths["output"],
             shared=group.shared,
             needs=tuple(step.key for step in needed),
+            upstream=upstream,
             gather=group.gather,
             shards=group.shards,
             max_parallel=min(group.max_parallel or group.shards, group.shards),
@@ -107,7 +109,8 @@ class StepBuilder:
         for name, at in draft.symbols.items():
             if name.startswith("stages."):
                 steps = needs.get(need := name.split(".")[1], [])
-                paths[name] = steps[0].output if steps else f"{self.workspace}/{need}"
+                source = steps[0] if steps else self._upstream.get(need)
+                paths[name] = source.output if source else f"{self.workspace}/{need}"
                 if steps and self._swept[need] and draft.group.gather:
                     help = "`${{ points }}` is the path of a list that has each point's output"
                     self.problems.append(

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
@@ -24,7 +24,7 @@ class Submission:
     shards: tuple[int, ...]
     """The shards that have not finished. The job's n-th copy runs `shards[n]`."""
     after: tuple[str, ...]
-    """Names of the jobs that it must wait for. With none, it may start at once."""
+    """Names of the jobs that it must wait for. With none, it may start at once. See also `foreign_job`."""
     digests: Mapping[str, str] = field(default_factory=dict)
     """Image -> the `sha256:...` that it is pinned to."""
 
@@ -48,12 +48,24 @@ def job_name(experiment: str, stack: str, stage: str, identity: str, attempt: in
     return object_name(f"{experiment[:11]}-{stage}", experiment, stack, identity, attempt)
 
 
+def foreign_job(experiment: str, stack: str, job: str) -> str:
+    """Names a job of another stack, as the path to its folder from this stack's."""
+    return f"../{stack_name(experiment, stack)}/{job}"
+
+
 def first_submissions(plan: Plan) -> list[Submission]:
-    """What a first `up` submits."""
+    """What a first `up` submits. It takes an `upstream` stage to have the same name in its own stack."""
     names = {
         key: job_name(plan.experiment, plan.stack, step.stage, step.identity, 1) for key, step in plan.steps.items()
     }
+
+    def after(step: Step) -> Iterator[str]:
+        yield from (names[need] for need in step.needs)
+        for stage, other in step.upstream.items():
+            job = job_name(other.experiment, other.stack, stage, other.identity, 1)
+            yield foreign_job(other.experiment, other.stack, job)
+
     return [
-        Submission(step, names[key], 1, tuple(range(step.shards)), tuple(names[need] for need in step.needs))
+        Submission(step, names[key], 1, tuple(range(step.shards)), tuple(after(step)))
         for key, step in plan.steps.items()
     ]

@@ -6,7 +6,18 @@ from pydantic import Field, NonNegativeInt, PositiveFloat, PositiveInt
 
 from trainstack.spec.base import Spec
 from trainstack.spec.kubernetes import PodOptions
-from trainstack.spec.scalars import DataMap, Duration, Key, Name, OneOrMore, Quantity, Variable, Variables
+from trainstack.spec.scalars import (
+    AbsolutePath,
+    DataMap,
+    Duration,
+    Key,
+    Name,
+    OneOrMore,
+    Quantity,
+    Variable,
+    Variables,
+    matching,
+)
 from trainstack.spec.slurm import StageSlurm
 from trainstack.spec.training import Shape, Training
 
@@ -93,6 +104,17 @@ class Stage(Spec):
     ignore: Words = Field(default_factory=list, description="Codes of estimates and warnings to silence here.")
 
 
+class Upstream(Spec):
+    """A stage that another stack runs on the same cluster."""
+
+    experiment: Name = Field(description="The `name` of that stack's experiment.")
+    stack: Name = Field(description="That stack.")
+    identity: Annotated[str, matching("[0-9a-f]{12}", "an identity", "copy it from `status --format json`")] = Field(
+        description="The stage's `identity`, from `status --format json`."
+    )
+    output: AbsolutePath = Field(description="Its `output`, from the same place.")
+
+
 class Outline(Spec):
     """An experiment whose stages are still as written: they can be validated only once their params are filled in."""
 
@@ -106,6 +128,9 @@ class Outline(Spec):
     env: dict[Variable, str] = Field(default_factory=dict, description="Variables for every stage.")
     secrets: Variables = Field(default_factory=list, description="Secret variables for every stage.")
     optional_secrets: Variables = Field(default_factory=list, description="Secrets that are passed only if set.")
+    upstream: dict[Key, Upstream] = Field(
+        default_factory=dict, description="Stages of other stacks, under names that `needs` and `after` can use."
+    )
     stages: dict[Key, Any] = Field(min_length=1)
 
 

@@ -53,6 +53,7 @@ def runner_settings(plan: Plan, submission: Submission) -> Settings:
         "shard_count": step.shards,
         "shards": None if len(submission.shards) == step.shards else submission.shards,
         "needs": [_need(plan, plan.steps[key], step.gather) for key in step.needs],
+        "upstream": upstream_folders(step),
         "gather": step.gather,
         "roles": [_role(plan, role) for role in step.roles],
         "digests": submission.digests,
@@ -76,6 +77,10 @@ def stored_settings(plan: Plan, text: str) -> Settings:
 
 def code_archive(plan: Plan, digest: str) -> str:
     return store_path(plan.workspace, f"{digest}.tar")
+
+
+def upstream_folders(step: Step) -> list[dict[str, str]]:
+    return [{"output": other.output, "identity": other.identity} for other in step.upstream.values()]
 
 
 def _need(plan: Plan, need: Step, gathered: bool) -> dict[str, Any]:

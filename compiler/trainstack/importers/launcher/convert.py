@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,11 +12,13 @@ from trainstack.importers.launcher.clusters import cluster_file
 from trainstack.importers.launcher.context import Context
 from trainstack.importers.launcher.drafts import Draft
 from trainstack.importers.launcher.environment import SECRET_NAME, read_environment
-from trainstack.importers.launcher.experiment import experiment_file
+from trainstack.importers.launcher.experiment import Link, experiment_file
+from trainstack.importers.launcher.runs import Run, predecessors, read_runs
 from trainstack.importers.launcher.tree import Section, Tree
 from trainstack.importers.output import Imported, as_yaml
 from trainstack.plan.model import Plan
 from trainstack.spec.document import Document
+from trainstack.spec.experiment import Upstream
 from trainstack.spec.plain import as_written
 
 
@@ -26,27 +29,55 @@ class Converted(NamedTuple):
     """Variable -> the setting that gives its value, or names the file that does."""
 
 
+class Converter:
+    def __init__(self, tree: Tree, cluster: str | None = None) -> None:
+        """`cluster` names a cluster file to use in place of the launcher's `cluster` group."""
+        notes: list[Diagnostic] = []
+        self._files: dict[str, Any] = {}
+        self._cluster: str | Document
+        if cluster is None:
+            draft = Draft(tree, cluster_file(tree, notes), {(): "cluster"})
+            self._files["cluster.yaml"], self._cluster = draft.spec, _document(draft)
+        else:
+            self._cluster = cluster
+        self._context = Context(tree, load_cluster(self._cluster)[0], notes)
+        self._environment = read_environment(self._context)
+        self._runs = read_runs(self._context)
+
+    def together(self) -> Converted:
+        """One experiment, with every run."""
+        return self._convert(self._runs, {})
+
+    def apart(self, first_waits_for: Mapping[str, Link]) -> list[Converted]:
+        """An experiment for each run, which waits for the one before it."""
+        made: list[Converted] = []
+        links: dict[str, Link] = {}
+        for index, run in enumerate(self._runs):
+            upstream = {name: links[name] for name in predecessors(self._runs[:index])}
+            made.append(self._convert([run], upstream or first_waits_for))
+            plan = made[-1].plan
+            for name, step in plan.steps.items():
+                where = Upstream(
+                    experiment=plan.experiment, stack=plan.stack, identity=step.identity, output=step.output
+                )
+                links[name] = Link(where, step.shared)
+        return made
+
+    def _convert(self, runs: Sequence[Run], upstream: Mapping[str, Link]) -> Converted:
+        context = self._context
+        experiment = experiment_file(context, self._environment, runs, upstream)
+        try:
+            plan = plan_experiment(_document(experiment), self._cluster)
+        except Refusal as refusal:
+            raise Refusal(*dict.fromkeys((*refusal.diagnostics, *context.notes))) from None
+        notes = list(dict.fromkeys((*context.notes, *plan.warnings)))
+        refuse_on_error(notes)
+        files = self._files | {"experiment.yaml": as_yaml(experiment.spec, _provenance(context.tree))}
+        return Converted(Imported(files, notes), plan, self._environment.secrets)
+
+
 def convert(tree: Tree, cluster: str | None = None) -> Converted:
-    """`cluster` names a cluster file to use in place of the launcher's `cluster` group."""
-    notes: list[Diagnostic] = []
-    files: dict[str, Any] = {}
-    where: str | Document
-    if cluster is None:
-        draft = Draft(tree, cluster_file(tree, notes), {(): "cluster"})
-        files["cluster.yaml"], where = draft.spec, _document(draft)
-    else:
-        where = cluster
-    context = Context(tree, load_cluster(where)[0], notes)
-    environment = read_environment(context)
-    experiment = experiment_file(context, environment)
-    try:
-        plan = plan_experiment(_document(experiment), where)
-    except Refusal as refusal:
-        raise Refusal(*dict.fromkeys((*refusal.diagnostics, *notes))) from None
-    notes = list(dict.fromkeys((*notes, *plan.warnings)))
-    refuse_on_error(notes)
-    files["experiment.yaml"] = as_yaml(experiment.spec, _provenance(tree))
-    return Converted(Imported(files, notes), plan, environment.secrets)
+    return Converter(tree, cluster).together()
 
 
 def _document(draft: Draft) -> Document:

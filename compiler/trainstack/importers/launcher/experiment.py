@@ -1,16 +1,19 @@
-"""The launcher's `stages`, as an experiment file."""
+"""Some of the launcher's runs, as an experiment file."""
 
 from __future__ import annotations
 
 import hashlib
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, NamedTuple
 
-from trainstack.importers.launcher import clusters, stages
+from trainstack.importers.launcher import clusters
 from trainstack.importers.launcher.context import Context, Job
 from trainstack.importers.launcher.drafts import Draft
 from trainstack.importers.launcher.environment import Environment
+from trainstack.importers.launcher.runs import Run, order, predecessors
 from trainstack.importers.launcher.tree import Section
 from trainstack.plan.model import KeyPath
+from trainstack.spec.experiment import Upstream
 
 _LONGEST_NAME = 60
 _LEFT_OUT = {
@@ -19,55 +22,46 @@ _LEFT_OUT = {
 }
 
 
-def experiment_file(context: Context, environment: Environment) -> Draft:
-    tree, listed = context.tree, context.tree.section("stages")
+class Link(NamedTuple):
+    """A job of an earlier run, in that run's own stack."""
+
+    upstream: Upstream
+    shared: bool
+
+
+def experiment_file(
+    context: Context, environment: Environment, runs: Sequence[Run], upstream: Mapping[str, Link]
+) -> Draft:
+    """`upstream` has what the first of the runs waits for."""
+    tree = context.tree
     for key, why in _LEFT_OUT.items():
         if setting := tree.section(key):
             context.leave_out(setting, why)
-    if not listed.entries():
-        raise listed.refusal("is empty", "Add `stages=[training]`, or whichever you want to run.")
-
     specs: dict[str, Any] = {}
     origins: dict[KeyPath, str] = {(): "stages"}
-    runs: list[Section] = []
-    for entry in listed.entries():
-        chosen, jobs = stages.build(context, entry)
-        run = chosen.config["run.name"]
-        # Fine-tuning, PEFT and prompt learning of one model ship with the same run.name.
-        runs.append(run.holding(run.text() if chosen.stage == "training" else f"{run.text()}.{chosen.stage}"))
-        for job in jobs:
-            name = f"{chosen.stage}-{job.step}" if job.step else chosen.stage
-            if name in specs:
-                raise entry.refusal(f"runs `{name}` twice", "List it once.")
-            specs[name] = _order(job, specs) | _stage(context, environment, job, chosen.config["run"])
-            origins["stages", name] = chosen.stage
-            origins["stages", name, "training"] = origins["stages", name, "model"] = f"{chosen.stage}.model"
+    for index, run in enumerate(runs):
+        before = predecessors(runs[:index]) or {name: link.shared for name, link in upstream.items()}
+        for name, waits in order(run, before).items():
+            specs[name] = waits | _stage(context, environment, run.jobs[name], run.settings)
+            origins["stages", name] = run.stage
+            origins["stages", name, "training"] = origins["stages", name, "model"] = f"{run.stage}.model"
     spec = {
         "name": _name(runs),
         "image": tree.section("container") if context.cluster.containerised else None,
         "env": environment.values,
         "secrets": list(environment.secrets),
+        "upstream": {name: link.upstream.model_dump() for name, link in upstream.items()},
         "stages": specs,
     }
     return Draft(tree, spec, origins)
 
 
-def _order(job: Job, earlier: dict[str, Any]) -> dict[str, list[str]]:
-    """Training keeps its identity whatever is launched before it, so that it can be resumed alone.
-
-    What only reads a result, such as a conversion, needs it, and so is not taken for finished once that changes.
-    """
-    independent = job.roles or "training" in job.keys or "shared" in job.keys
-    needs = [] if independent else [name for name, spec in earlier.items() if "shared" not in spec][-1:]
-    return {"needs": needs, "after": [name for name in list(earlier)[-1:] if name not in needs]}
-
-
-def _name(runs: list[Section]) -> Section:
+def _name(runs: Sequence[Run]) -> Section:
     """The stack is named after the experiment, so each run, or each list of runs, has its own."""
-    name = ".".join(run.text() for run in runs)
+    name = ".".join(run.name.text() for run in runs)
     if len(name) > _LONGEST_NAME:
         name = f"{name[: _LONGEST_NAME - 9]}-{hashlib.sha256(name.encode()).hexdigest()[:8]}"
-    return runs[0].holding(name)
+    return runs[0].name.holding(name)
 
 
 def _job_name(context: Context, run_name: Section) -> str:

@@ -21,7 +21,7 @@ def compile_plan(plan: Plan) -> dict[str, str]:
     shared = [stack.service(), stack.runner_config_map(), *(stack.secret(name, "[secret]") for name in secrets)]
     jobs = (made for job in submissions for made in job_objects(stack, job, runner_settings(plan, job).variable))
     files = {"shared.yaml": as_yaml(shared), "jobs.yaml": as_yaml(jobs)}
-    if any(step.needs or len(step.roles) > 1 for step in plan.steps.values()):
+    if any(job.after or len(job.step.roles) > 1 for job in submissions):
         from trainstack.targets.kubernetes.release import Watched, release_object
 
         release, _ = release_object(stack, [Watched.new(stack, job) for job in submissions])

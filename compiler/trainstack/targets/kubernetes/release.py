@@ -15,7 +15,7 @@ from trainstack.targets.kubernetes import kinds, names, pods
 from trainstack.targets.kubernetes.kinds import Kind, Manifest
 from trainstack.targets.kubernetes.stack import Stack
 from trainstack.targets.kubernetes.workloads import failure_policy, kind_for, release_patch
-from trainstack.targets.settings import stored_settings
+from trainstack.targets.settings import stored_settings, upstream_folders
 
 if TYPE_CHECKING:
     from trainstack.plan.model import Step
@@ -103,6 +103,7 @@ def _job_settings(stack: Stack, job: Watched) -> Manifest:
         "attempt": submission.attempt,
         "shards": submission.shards,
         "needs": step.needs,
+        "upstream": upstream_folders(step),
         "gather": step.gather,
         "held": job.held,
         "kind": job.kind.name,

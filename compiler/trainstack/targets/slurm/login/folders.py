@@ -24,7 +24,7 @@ FORMAT = 1
 class JobFolder:
     def __init__(self, stack: str, name: str) -> None:
         self.name = name
-        self.path = Path(stack, name)
+        self.path = Path(os.path.normpath(Path(stack, name)))  # the name may lead to another stack
         self.saved: dict[str, Any] = {}
         self.load()
 

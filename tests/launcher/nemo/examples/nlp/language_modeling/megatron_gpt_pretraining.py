@@ -18,6 +18,9 @@ assert int(os.environ["SLURM_NTASKS_PER_NODE"]) == trainer["devices"]
 if source := config["model"].get("restore_from_path"):
     assert Path(source).exists()
 
+while Path(config["run"]["results_dir"]).with_suffix(".hold").exists():
+    time.sleep(0.1)
+
 if os.environ["RANK"] == "0":
     checkpoint = folder / "checkpoint.json"
     runs = json.loads(checkpoint.read_text()) if checkpoint.exists() else []
