@@ -118,7 +118,6 @@ def _queue_labels(stack: Stack, submission: Submission) -> dict[str, str]:
 
 def _tag(stack: Stack, submission: Submission) -> dict[str, str]:
     step = submission.step
-    secrets = sorted({name for role in step.roles for name in (*role.secrets, *role.optional_secrets)})
     return {
         names.STEP: step.key,
         names.IDENTITY: step.identity,
@@ -126,7 +125,7 @@ def _tag(stack: Stack, submission: Submission) -> dict[str, str]:
         names.REVISION: step.revision,
         names.SUBMITTED: stack.submitted,
         names.RUNNER: stack.runner,
-        names.SECRETS: " ".join(secrets),
+        names.SECRETS: " ".join(sorted(step.secrets)),
     }
 
 
