@@ -7,6 +7,7 @@ import sys
 from distributed import Client
 
 with Client() as client:
+    assert client.scheduler.address.startswith("tls://")
     tasks = [client.submit(lambda: os.environ["NODE_RANK"], workers=[each], pure=False) for each in client.nthreads()]
     nodes = client.gather(tasks)
 with open(os.environ["TRAINSTACK_OUTPUT"] + "/runs.jsonl", "a") as runs:
