@@ -28,12 +28,27 @@ def test_the_command_sees_what_curator_gave_it(device, gpus, shared, tmp_path):
     assert {name: role.env[name] for name in expected.keys() - REPLACED}.items() <= expected.items()
     assert (role.launcher, role.nodes, role.gpus) == ("dask", 2, gpus)
     assert "`container_entrypoint` is not carried over" in said
+    assert ("TRAINSTACK_DASK_WORKER_PER_CPU" in role.env) == bool(role.spec.slurm) == (device == "cpu")
 
     program, *arguments = expected["SCRIPT_COMMAND"].strip('"').split()
     (tmp_path / program).write_text('#!/bin/sh\nprintf "%s\\n" "$@"')
     (tmp_path / program).chmod(0o755)
     env = {**role.env, "PATH": f"{tmp_path}:/usr/bin:/bin", "LOGDIR": tmp_path, "PROFILESDIR": tmp_path}
     assert subprocess.check_output(role.command, env=env, text=True).splitlines() == arguments
+
+
+@pytest.mark.parametrize("shards", [1, 2])
+@pytest.mark.parametrize(
+    ("job_dir", "is_kept"),
+    [("/lustre/a", True), ("${{ output }}/a", True), ("a", True), ("/lustre2/a", False), ("/data/a", False)],
+)
+def test_a_job_dir_that_no_volume_keeps_is_found_at_its_line(job_dir, is_kept, shards, tmp_path):
+    volumes = "volumes: {w: {mount: /lustre, claim: w}, d: {mount: /data, claim: d, read_only: true}}"
+    (tmp_path / "c.yaml").write_text(f"name: c\nworkspace: /lustre\n{volumes}\nkubernetes: {{context: c}}")
+    stage = f"recipe: curator\n    shards: {shards}\n    with:\n      script_command: a\n      job_dir: {job_dir}"
+    (tmp_path / "e.yaml").write_text(f"name: e\nstages:\n  a:\n    {stage}")
+    found = plan_experiment(tmp_path / "e.yaml", tmp_path / "c.yaml").warnings
+    assert [(each.code, each.position.line) for each in found] == ([] if is_kept else [("job-dir-not-kept", 8)])
 
 
 def test_yaml_is_read_as_typed_and_an_unknown_key_is_reported(tmp_path):

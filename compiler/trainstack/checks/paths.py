@@ -19,6 +19,11 @@ NOT_WRITABLE = Rule(
 )
 SHARED_OUTPUT = Rule("output-clash", "error", "Two jobs have one output folder, and would overwrite each other's work.")
 MOUNT_CLASH = Rule("mount-clash", "error", "Two volumes have one mount, or a volume is mounted on `/`.")
+JOB_DIR_NOT_KEPT = Rule(
+    "job-dir-not-kept",
+    "warning",
+    "The `curator` recipe's `job_dir` is not on a writable volume, so what is written there may be lost.",
+)
 
 
 def check_cluster(cluster: Cluster, locate: Locate) -> Iterator[Diagnostic]:
@@ -34,6 +39,29 @@ def check_cluster(cluster: Cluster, locate: Locate) -> Iterator[Diagnostic]:
 
 
 def check(plan: Plan) -> Iterator[Diagnostic]:
+    yield from _outputs(plan)
+    yield from _job_dirs(plan)
+
+
+def _job_dirs(plan: Plan) -> Iterator[Diagnostic]:
+    """No error, since a site may mount the folder by itself, and the runner does without one that it cannot write."""
+    found = {}
+    for step in plan.steps.values():
+        for role in step.roles:
+            # A role no longer names its recipe, but has its variables.
+            if role.launcher == "dask" and (text := role.env.get("JOB_DIR")) and "PROFILESDIR" in role.env:
+                folder = text if isinstance(text, str) else str(text[0]).removesuffix("/shard-")
+                is_elsewhere = folder.startswith("/") and not is_within(folder, plan.workspace)
+                if is_elsewhere and folder != step.output and (cure := _why_unwritable(plan.cluster, folder)):
+                    found[role.path] = JOB_DIR_NOT_KEPT(
+                        f"the job_dir {folder} is not on a writable volume, so its profiles may be lost",
+                        f"remove it, to use the stage's output; or {cure}",
+                        plan.locate((*role.path, "with", "job_dir")),
+                    )
+    yield from found.values()
+
+
+def _outputs(plan: Plan) -> Iterator[Diagnostic]:
     cluster, owners = plan.cluster, dict[str, "Step"]()
     workspace_is_writable = not _why_unwritable(cluster, plan.workspace)
     reported = set()

@@ -36,11 +36,14 @@ def import_curator(path: Path, nodes: int | None = None, gpus: int | None = None
         nodes, gpus = nodes or 1, gpus or (8 if settings.device == "gpu" else 0)
         message = f"the size is not in the file, so the stage has `nodes: {nodes}` and `gpus: {gpus}`"
         source.notes.append(ASSUMED_SIZE(message, "edit them, or pass --nodes and --gpus"))
-    if options["device"] == "cpu":
-        message = "each node runs one CPU worker, where Curator ran one for each core"
-        source.notes.append(ASSUMED_SIZE(message, "set the stage's `cpus` to the cores of a node"))
     stage: dict[str, Any] = {"recipe": "curator", "image": settings.container_image, "nodes": nodes, "gpus": gpus}
     stage = {key: value for key, value in stage.items() if value} | {"with": options}
+    if options["device"] == "cpu":
+        stage["runtime_env"] = {"TRAINSTACK_DASK_WORKER_PER_CPU": "1"}
+        stage["slurm"] = {"options": {"exclusive": True}}
+        message = "the stage takes whole nodes on Slurm, with a worker for each CPU; elsewhere it has one worker a node"
+        cure = "to choose the number, set the stage's `cpus` and remove `exclusive`"
+        source.notes.append(ASSUMED_SIZE(message, cure))
     name = PurePosixPath(options.get("job_dir", "curator")).name
     experiment = {"name": clean_name(name)[:63], "stages": {"curate": escape(stage)}}
     return Imported({"experiment.yaml": as_yaml(experiment, "Imported from NeMo Curator's settings.")}, source.notes)
