@@ -36,14 +36,22 @@ def write_rows(project, name, rows):
     project.write(name, "".join(json.dumps(row) + "\n" for row in rows))
 
 
+@pytest.fixture
+def train(project, workload_python):
+    """Writes an experiment of these stages, with `SUMS` and any other files as its code."""
+    write_rows(project, "sums.jsonl", SUMS)
+    project.use_workload(workload_python)
+    return lambda stages, code=(): project.experiment(f"{OFFLINE}\ncode: {['sums.jsonl', *code]}\nstages:{stages}")
+
+
 def whole_checkpoints(project):
     return sorted(int(path.parent.name.split("-")[1]) for path in project.workspace.glob("**/checkpoint-*/complete"))
 
 
-def logged_losses(output):
+def logged(output, key="loss"):
     last = max(output.glob("checkpoints/checkpoint-*"), key=lambda path: int(path.name.split("-")[1]))
     history = json.loads((last / "trainer_state.json").read_text())["log_history"]
-    return [(entry["step"], entry["loss"]) for entry in history if "loss" in entry]
+    return [(entry["step"], entry[key]) for entry in history if key in entry]
 
 
 def logs(output):
@@ -51,26 +59,21 @@ def logs(output):
 
 
 @pytest.mark.parametrize("target", ["kubernetes"])
-def test_lora_learns_on_two_nodes_and_resumes_after_a_killed_pod(small_model, project, workload_python):
+def test_lora_learns_on_two_nodes_and_resumes_after_a_killed_pod(small_model, project, train):
     shutil.copytree(small_model, project.workspace / "model")
-    write_rows(project, "sums.jsonl", SUMS)
-    project.use_workload(workload_python)
-    project.experiment(f"""
-        {OFFLINE}
-        stages:
+    train("""
           tune:
             recipe: trl/sft
             model: /workspace/model
-            code: [sums.jsonl]
             nodes: 2
-            training: {{method: lora, lora_rank: 8, seq_length: 32, micro_batch: 2, recompute: none}}
+            training: {method: lora, lora_rank: 8, seq_length: 32, micro_batch: 2, recompute: none}
             with:
               dataset: sums.jsonl
-              prompt_template: "Q: {{q}} A: {{a}}"
+              prompt_template: "Q: {q} A: {a}"
               max_steps: 16
               save_steps: 4
               learning_rate: 1e-3
-              extra: {{logging_steps: 1}}
+              extra: {logging_steps: 1}
     """)
     project.pulumi("up")
     wait_until(lambda: whole_checkpoints(project), "a checkpoint", timeout=240)
@@ -78,7 +81,7 @@ def test_lora_learns_on_two_nodes_and_resumes_after_a_killed_pod(small_model, pr
     project.trainstack("wait")
 
     output = project.output(project.status()["tune"])
-    steps, losses = zip(*logged_losses(output), strict=True)
+    steps, losses = zip(*logged(output), strict=True)
     assert steps == tuple(range(1, 17))
     assert sum(losses[-4:]) < sum(losses[:4]) / 2, losses
     assert f"Resuming from {project.status()['tune']['output']}/checkpoints/checkpoint-" in logs(output)
@@ -89,16 +92,14 @@ def test_lora_learns_on_two_nodes_and_resumes_after_a_killed_pod(small_model, pr
 
 
 @pytest.mark.parametrize("target", ["local"])
-def test_the_other_trl_recipes_learn(tiny_models, project, workload_python):
-    write_rows(project, "sums.jsonl", SUMS)
+def test_the_other_trl_recipes_learn(tiny_models, project, train, workload_python):
     write_rows(project, "pairs.jsonl", [{"q": row["q"], "good": " yes", "bad": " no"} for row in SUMS])
-    project.use_workload(workload_python)
+    questions = [*(row["q"] for row in SUMS), "too long " * 5]
+    write_rows(project, "asked.jsonl", [{"responses_create_params": {"input": text}} for text in questions])
+    project.write("rewards.py", "def yes(completions, **_): return [c[0]['content'].count('yes') for c in completions]")
     common = "max_steps: 10, learning_rate: 5e-3, extra: {logging_steps: 1}"
     pairs = f"dataset: pairs.jsonl, prompt_template: 'Q: {{q}} A:', columns: {{chosen: good, rejected: bad}}, {common}"
-    project.experiment(f"""
-        {OFFLINE}
-        code: [sums.jsonl, pairs.jsonl]
-        stages:
+    stages = f"""
           dpo:
             recipe: trl/dpo
             model: {tiny_models}/student
@@ -114,10 +115,21 @@ def test_the_other_trl_recipes_learn(tiny_models, project, workload_python):
             model: {tiny_models}/student
             training: {{micro_batch: 8, teacher: {tiny_models}/teacher}}
             with: {{dataset: sums.jsonl, prompt_template: "Q: {{q}} A: {{a}}", {common}}}
-    """)
+          grpo:
+            recipe: trl/grpo
+            model: {tiny_models}/student
+            training: {{seq_length: 16, micro_batch: 32, global_batch: 64}}
+            with: {{dataset: asked.jsonl, reward: "rewards.py:yes", beta: 0.01, {common}}}
+    """
+    train(stages, code=["pairs.jsonl", "asked.jsonl", "rewards.py"])
     outputs = {name: project.output(row) for name, row in project.run_through().items()}
+    grpo = outputs.pop("grpo")
+    (_, first), *_, (step, last) = logged(grpo, "reward")
+    assert (step, last > 2 * first) == (10, True), (first, last)
+    assert json.loads((grpo / "metrics.json").read_text())["reward"] == last
+    assert "64 of 65 prompts fit in 8 tokens" in logs(grpo)
     for name, output in outputs.items():
-        (_, first), *_, (step, last) = logged_losses(output)
+        (_, first), *_, (step, last) = logged(output)
         assert (step, last < 0.9 * first) == (10, True), (name, first, last)
     assert (outputs["dpo"] / "merged/model.safetensors").exists()
     assert json.loads((outputs["reward"] / "metrics.json").read_text())["eval_accuracy"] == 1
@@ -128,20 +140,15 @@ def test_the_other_trl_recipes_learn(tiny_models, project, workload_python):
     weights.unlink()
     again = [workload_python, files / "train_trl.py", files / "trl.json"]
     project.run(again, WORLD_SIZE="1", HF_HUB_OFFLINE="1", HF_HOME=str(project.workspace / "cache/huggingface"))
-    assert (weights.read_bytes(), logged_losses(outputs["reward"])[-1][0]) == (trained, 10)
+    assert (weights.read_bytes(), logged(outputs["reward"])[-1][0]) == (trained, 10)
 
 
 @pytest.mark.parametrize("target", ["local"])
-def test_a_stop_saves_and_a_retry_passes_over_a_half_written_checkpoint(tiny_models, project, workload_python):
-    write_rows(project, "sums.jsonl", SUMS)
-    project.use_workload(workload_python)
-    project.experiment(f"""
-        {OFFLINE}
-        stages:
+def test_a_stop_saves_and_a_retry_passes_over_a_half_written_checkpoint(tiny_models, project, train):
+    train(f"""
           tune:
             recipe: trl/sft
             model: {tiny_models}/student
-            code: [sums.jsonl]
             with: {{dataset: sums.jsonl, prompt_template: "{{q}} is {{a}}", max_steps: 1000000}}
     """)
     project.pulumi("up")

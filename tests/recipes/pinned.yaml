@@ -11,6 +11,8 @@ stages:
   trl-dpo: {recipe: trl/dpo, model: Qwen/Qwen3-0.6B, gpus: 1, training: {method: lora}, with: {dataset: a/b}}
   trl-distill:
     {recipe: trl/distill, model: Qwen/Qwen3-0.6B, gpus: 1, training: {teacher: Qwen/Qwen3-4B}, with: {dataset: a/b}}
+  trl-grpo:
+    {recipe: trl/grpo, model: Qwen/Qwen3-0.6B, gpus: 3, with: {dataset: a/b, eval_dataset: a/b, reward: math}}
   trl-reward: {recipe: trl/reward, model: Qwen/Qwen3-0.6B, with: {dataset: a/b}}
   automodel-sft:
     recipe: automodel/sft

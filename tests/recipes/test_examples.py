@@ -4,7 +4,6 @@ from pathlib import Path
 import pytest
 from click.testing import CliRunner
 from trainstack import plan_experiment
-from trainstack.spec.document import parse_document
 from trainstack_cli.main import main
 
 ROOT = Path(__file__).parents[2]
@@ -31,6 +30,10 @@ def test_the_guides_stages_wait_for_their_inputs(shared):
 
 
 @pytest.mark.parametrize("page", ["recipes.md", "from-curator.md"])
-def test_the_example_in_the_docs_passes_the_checks(page, shared):
-    [example] = re.findall(r"```yaml\n(.*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    assert plan_experiment(parse_document(example, page), shared / "design/examples/clusters/plain.yaml").steps
+def test_the_examples_in_the_docs_pass_the_checks(page, shared, tmp_path):
+    examples = re.findall(r"```yaml\n(name: .*?)```", (ROOT / "docs" / page).read_text(), re.S)
+    (tmp_path / "rewards.py").touch()
+    assert examples
+    for example in examples:
+        (tmp_path / "experiment.yaml").write_text(example)
+        assert plan_experiment(tmp_path, shared / "design/examples/clusters/plain.yaml").steps

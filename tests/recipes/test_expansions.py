@@ -25,6 +25,8 @@ volumes: {workspace: {mount: /workspace, claim: workspace}}
 kubernetes: {context: test}
 """
 SFT = "recipe: trl/sft\nmodel: Qwen/Qwen3-0.6B\ngpus: 2\n"
+GRPO = SFT.replace("sft", "grpo") + "with:\n  dataset: a/b\n"
+MCQA = GRPO + "  reward: mcqa\n"
 
 
 def plan(stage, cluster=CLUSTER, top=""):
@@ -111,6 +113,16 @@ MEGATRON = "recipe: megatron/pretrain\n" + GPT
         (SFT + "with: {dataset: a/b}\nlauncher: mpi", "recipe-conflict", "mpi"),
         (SFT + "with: {dataset: a/b}\ntraining: {tensor_parallel: 2}", "recipe-unsupported", "2"),
         (SFT + "with: {dataset: a/b}\ntraining: {recompute: selective}", "recipe-unsupported", "selective"),
+        (GRPO, "recipe-needs", "trl/grpo"),
+        (GRPO + "  reward: maths", "bad-value", "maths"),
+        (GRPO + "  reward: mine.py:score", "recipe-needs", "mine.py:score"),
+        (MCQA + "  generations: 1", "bad-value", "1"),
+        (MCQA + "training: {global_batch: 12}", "indivisible-generations", "12"),
+        (MCQA + "training: {global_batch: 8, micro_batch: 3}", "indivisible-batch", "8"),
+        (MCQA + "  eval_dataset: a/b\n  extra: {num_generations_eval: 4}", "indivisible-generations", "4"),
+        (MCQA + "  completion_length: 1024", "recipe-conflict", "1024"),
+        (MCQA + "  extra: {steps_per_generation: 77}", "recipe-conflict", "77"),
+        (MCQA + "  extra: {generation_kwargs: {max_new_tokens: 77}}", "recipe-conflict", "77"),
         ("recipe: trl/sft\nmodel: m/config.json\nwith: {dataset: a/b}", "recipe-needs", "m/config.json"),
         (MEGATRON.replace("gpt3-126m", "a/novel"), "recipe-needs", "a/novel"),
         (MEGATRON + "  extra: {--seq_length: 77}", "recipe-conflict", "77"),
@@ -149,7 +161,7 @@ def test_hydra_reads_back_any_value(value):
 
 
 def test_a_team_adds_its_own_recipe(tmp_path, monkeypatch):
-    example = (HERE.parents[1] / "docs/recipes.md").read_text().split("```python\n")[1].split("```")[0]
+    example = (HERE.parents[1] / "docs/recipes.md").read_text().split("```python\n")[-1].split("```")[0]
     (tmp_path / "team_recipes.py").write_text(example)
     (tmp_path / "team-1.dist-info").mkdir()
     (tmp_path / "team-1.dist-info/METADATA").write_text("Name: team\nVersion: 1\n")

@@ -144,6 +144,16 @@ def test_only_what_the_spec_states_can_refuse_a_job(tmp_path, training, expected
     assert codes(tmp_path, stage) == expected
 
 
+@pytest.mark.parametrize(("batch", "expected"), [(64, []), (128, ["tight"])])
+def test_grpo_holds_the_keys_and_values_of_a_whole_step(tmp_path, batch, expected):
+    # Each sample has 0.5 GiB: 4096 tokens x 32 layers x 2 x 1024 values x 2 bytes.
+    training = {"method": "lora", "seq_length": 4096, "global_batch": batch}
+    stage = {"recipe": "trl/grpo", "model": LLAMA_8B, "gpus": 1, "training": training}
+    found = problems(tmp_path, stage | {"with": {"dataset": "a/b", "reward": "math"}})
+    assert [problem.code for problem in found] == expected
+    assert all("activations 64.0" in problem.message for problem in found)
+
+
 def test_a_model_that_is_not_trained_is_not_sized(tmp_path):
     assert codes(tmp_path, {"model": "Llama-3.1-405B"}) == []
 

@@ -24,6 +24,7 @@ BUILT_IN = {
     "trl/sft": "trl:Sft",
     "trl/distill": "trl:Distill",
     "trl/dpo": "trl:Dpo",
+    "trl/grpo": "grpo:Grpo",
     "trl/reward": "trl:Reward",
     "automodel/sft": "automodel:Sft",
     "automodel/embed": "automodel:Embed",

@@ -54,10 +54,13 @@ class FineTuning(Recipe):
 
     def check_files_travel(self, job: Job, **options: str | None) -> None:
         for key, path in options.items():
-            is_file = path and path.endswith((".jsonl", ".json", ".jsonl.gz")) and "://" not in path
-            if path and is_file and not path.startswith(("/", "${{")) and not job.spec.code:
-                cure = f"upload it with `code: [{path}]`, or give its absolute path on a volume"
-                job.report(NEEDS, ("with", key), f"the job has no copy of `{path}`", cure)
+            if path and path.endswith((".jsonl", ".json", ".jsonl.gz")) and "://" not in path:
+                self.check_file_travels(job, key, path)
+
+    def check_file_travels(self, job: Job, key: str, path: str | None) -> None:
+        if path and not path.startswith(("/", "${{")) and not job.spec.code:
+            cure = f"upload it with `code: [{path}]`, or give its absolute path on a volume"
+            job.report(NEEDS, ("with", key), f"the job has no copy of `{path}`", cure)
 
 
 def lora_rules(job: Job, methods: tuple[str, ...]) -> dict[str, Any]:

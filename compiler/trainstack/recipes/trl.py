@@ -10,15 +10,10 @@ from trainstack.spec.training import Training
 
 IMAGE = "huggingface/trl:1.21.0"
 
-# Other names for what `training` decides, and settings that would leave nothing to resume from.
-_RESERVED = (
-    *("gradient_accumulation_steps", "gradient_checkpointing", "auto_find_batch_size", "load_in_8bit", "deepspeed"),
-    *("parallelism_config", "resume_from_checkpoint", "save_only_model", "model_init_kwargs.dtype"),
-)
 _OPTIMIZERS = {"adam": "adamw_torch", "adam-8bit": "adamw_bnb_8bit", "adafactor": "adafactor", "sgd": "sgd"}
 
 
-class _Trl(FineTuning):
+class Trl(FineTuning):
     dataset_config: str | None = Field(None, description="The subset of a data set on the Hub.")
     split: str = Field("train", description="The split to train on, such as `train[:10%]`. A file has none.")
     eval_dataset: str | None = Field(None, description="Held-out data, scored after each epoch.")
@@ -34,11 +29,19 @@ class _Trl(FineTuning):
     objective: ClassVar[str]
     rates: ClassVar[tuple[float, float]]
     """The default learning rates of full tuning and of adapters."""
+    reserved: ClassVar[tuple[str, ...]] = (
+        *("gradient_accumulation_steps", "gradient_checkpointing", "auto_find_batch_size", "load_in_8bit", "deepspeed"),
+        *("parallelism_config", "resume_from_checkpoint", "save_only_model", "model_init_kwargs.dtype"),
+    )
+    """Never passed: other names for what `training` decides, and settings that would leave nothing to resume from."""
 
-    def own_rules(self) -> dict[str, Any]:
+    def own_rules(self, job: Job) -> dict[str, Any]:
         return {"loss": ("chunked",), "packed": (False,)}
 
     def own_arguments(self, training: Training) -> dict[str, Any]:
+        return {}
+
+    def own_defaults(self) -> dict[str, Any]:
         return {}
 
     def stage(self, job: Job) -> dict[str, Any]:
@@ -50,7 +53,7 @@ class _Trl(FineTuning):
             **_layout(training, job),
             **self.own_arguments(training),
         }
-        arguments = job.with_extra(fixed | dict.fromkeys(_RESERVED), self._defaults(training), self.extra)
+        arguments = job.with_extra(fixed | dict.fromkeys(self.reserved), self._defaults(training), self.extra)
         settings = {
             "trainer": self.trainer,
             "teacher": training.teacher,
@@ -59,7 +62,7 @@ class _Trl(FineTuning):
             "merge": getattr(self, "merge", False) and training.method != "full",
             **self.model_dump(include={"dataset", "dataset_config", "split", "eval_dataset", "eval_split"}),
             **self.model_dump(include={"columns", "prompt_template", "save_minutes"}),
-            "arguments": nested({key: value for key, value in arguments.items() if key not in _RESERVED}),
+            "arguments": nested({key: value for key, value in arguments.items() if key not in self.reserved}),
         }
         return {
             "image": IMAGE,
@@ -84,11 +87,10 @@ class _Trl(FineTuning):
             optimizer=tuple(_OPTIMIZERS),
             seq_length=1024,
             micro_batch=1,
-            global_batch=None,
             sharding=("zero3", "zero2", "none") if shards else ("none", "zero2", "zero3"),
             recompute=("full", "none"),
             compile=(False, True),
-            **self.own_rules(),
+            **{"global_batch": None, **self.own_rules(job)},
         )
 
     def _defaults(self, training: Training) -> dict[str, Any]:
@@ -122,7 +124,7 @@ class _Trl(FineTuning):
                 "lora_dropout": self.lora_dropout,
                 "lora_target_modules": "all-linear" if training.lora_targets == "all" else attention,
             }
-        return values
+        return values | self.own_defaults()
 
 
 def _layout(training: Training, job: Job) -> dict[str, Any]:
@@ -155,7 +157,7 @@ def _layout(training: Training, job: Job) -> dict[str, Any]:
     return values
 
 
-class Sft(_Trl):
+class Sft(Trl):
     """Supervised fine-tuning on `text`, `messages`, or `prompt` and `completion`."""
 
     merge: bool = Field(False, description="Also writes the base model with the adapters merged in, as `merged/`.")
@@ -164,7 +166,7 @@ class Sft(_Trl):
     objective = "lm"
     rates = (2e-5, 1e-4)
 
-    def own_rules(self) -> dict[str, Any]:
+    def own_rules(self, job: Job) -> dict[str, Any]:
         return {"loss": ("chunked",), "packed": (False, True)}
 
     def own_arguments(self, training: Training) -> dict[str, Any]:
@@ -176,7 +178,7 @@ class Distill(Sft):
 
     objective = "distill"
 
-    def own_rules(self) -> dict[str, Any]:
+    def own_rules(self, job: Job) -> dict[str, Any]:
         return {"loss": ("plain",), "packed": (False,), "teacher": None}
 
     def stage(self, job: Job) -> dict[str, Any]:
@@ -187,7 +189,7 @@ class Distill(Sft):
         return super().stage(job)
 
 
-class Dpo(_Trl):
+class Dpo(Trl):
     """Direct preference optimization on `prompt`, `chosen` and `rejected`."""
 
     beta: PositiveFloat = Field(0.1, description="How strongly the model is held to its reference.")
@@ -201,14 +203,14 @@ class Dpo(_Trl):
         return {"beta": self.beta}
 
 
-class Reward(_Trl):
+class Reward(Trl):
     """A reward model, from `chosen` and `rejected`."""
 
     trainer = "Reward"
     objective = "reward"
     rates = (1e-5, 1e-4)
 
-    def own_rules(self) -> dict[str, Any]:
+    def own_rules(self, job: Job) -> dict[str, Any]:
         return {"packed": (False,)}
 
     def own_arguments(self, training: Training) -> dict[str, Any]:

@@ -60,6 +60,14 @@ def _in_flight(run: Run, stage: int, least: bool) -> float:
     return min(ahead, run.micro_batches or (1 if least else ahead))
 
 
+def generation(run: Run, shape: Shape) -> float:
+    """The keys and values of a GPU's share of one step's samples, which transformers generates together."""
+    together = run._replace(micro_batch=(run.micro_batch or 1) * (run.micro_batches or 1))
+    # Under autocast the rotary embedding widens keys to the type of the weights.
+    widened = 2 if run.method == "full" and run.precision in ("bf16-mixed", "fp16-mixed") else 1
+    return widened * _values(together, 0, 2 * shape.layers * shape.kv_heads * shape.head_size)
+
+
 def logits(run: Run, shape: Shape, stage: int, *, least: bool) -> float:
     if stage < run.pipeline_parallel - 1 or run.objective == "reward":
         return 0

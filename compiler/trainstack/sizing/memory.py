@@ -1,6 +1,6 @@
 """The peak memory of one GPU, and whether a card holds it.
 
-The parts do not peak together, so the estimate is the largest of four moments in a step, on the worst pipeline stage.
+The parts do not peak together, so the estimate is the largest of a few moments in a step, on the worst pipeline stage.
 """
 
 from __future__ import annotations
@@ -105,6 +105,8 @@ def _stage_peak(run: Run, shape: Shape, stage: int, least: bool, upcast: bool) -
         "the end of the backward pass": (running - held.cast, gradients, held.optimizer, layer + scratch, 0),
         "the optimizer step": (held.weights, gradients, held.optimizer + held.step_scratch, 0, 0),
     }
+    if run.objective == "grpo" and not least:
+        moments["generation"] = (running, held.gradient_copy, held.optimizer, activations.generation(run, shape), 0)
     moment = max(moments, key=lambda name: sum(moments[name]))
     weights, gradients, optimizer, stored, logits = (size / GIB for size in moments[moment])
     return Peak(weights, gradients, optimizer, stored, logits, moment, stage)

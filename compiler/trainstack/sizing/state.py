@@ -109,7 +109,7 @@ def state(run: Run, shape: Shape, stage: int, *, least: bool, upcast: bool) -> S
         embedding_bytes = layer_bytes if least else 4 if upcast else plain
         weights += _model(run, shape, stage, layer_bytes, embedding_bytes).total(level >= 3)
     # A reference model's or teacher's outputs can be computed beforehand, so neither is in the lower bound.
-    frozen = shape if run.objective == "dpo" and run.method == "full" else run.teacher
+    frozen = shape if run.objective in ("dpo", "grpo") and run.method == "full" else run.teacher
     if frozen and not least:
         weights += _model(run, frozen, stage, plain, plain).total(level >= 3)
 

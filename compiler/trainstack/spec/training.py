@@ -43,8 +43,10 @@ class Training(Spec):
     method: Literal["full", "lora", "qlora"] = Field("full", description="Which weights are trained.")
     lora_rank: Size | None = Field(None, description="Rank of the adapters.")
     lora_targets: Literal["attention", "all"] | None = Field(None, description="Which matrices have adapters.")
-    objective: Literal["lm", "dpo", "reward", "distill"] = Field(
-        "lm", description="`dpo` and `reward` run two sequences a sample; full `dpo` and `distill` hold a second model."
+    objective: Literal["lm", "dpo", "reward", "distill", "grpo"] = Field(
+        "lm",
+        description="`dpo` and `reward` run two sequences a sample; `distill`, and full `dpo` and `grpo`, hold a "
+        "second model; `grpo` generates each step's samples at once.",
     )
     teacher: str | Shape | None = Field(None, description="For `distill`: the teacher, given in the way of `model`.")
     precision: Literal["bf16-mixed", "bf16-pure", "fp16-mixed", "fp8-mixed", "fp32"] | None = Field(

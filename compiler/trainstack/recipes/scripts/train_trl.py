@@ -70,9 +70,9 @@ class Progress(transformers.TrainerCallback):  # type: ignore[misc]
             return
         # The history is restored on resuming. The trainer's own `train_loss` is wrong after that, so it is left out.
         latest = {key: value for entry in state.log_history for key, value in entry.items()}
-        wanted = ("loss", "eval_loss", "accuracy", "eval_accuracy", "rewards/accuracies", "epoch", "step")
+        wanted = ("loss", "eval_loss", "accuracy", "eval_accuracy", "rewards/accuracies", "reward", "eval_reward")
         draft = self.output / ".metrics.json"
-        draft.write_text(json.dumps({key: latest[key] for key in wanted if key in latest}))
+        draft.write_text(json.dumps({key: latest[key] for key in (*wanted, "epoch", "step") if key in latest}))
         draft.replace(self.output / "metrics.json")
 
 
@@ -177,19 +177,39 @@ def merge_adapter(output: Path, trainer: Any, dtype: str) -> None:
     trainer.processing_class.save_pretrained(output / "merged")
 
 
+def prepare_grpo(settings: dict[str, Any], arguments: Any, train: Any, held_out: Any) -> tuple[Any, Any, Any]:
+    """What makes the trainer, and its two data sets."""
+    import grpo_task  # type: ignore[import-not-found]  # It is shipped beside this file.
+
+    names, limit = settings["rewards"], settings["prompt_length"]
+    rewards = [grpo_task.load_reward(name, Path(settings["output"], "packages")) for name in names]
+
+    def make(**given: Any) -> Any:
+        trainer = trl.GRPOTrainer(reward_funcs=rewards, **given)
+        prompts = arguments.generation_batch_size // arguments.num_generations
+        trainer.train_dataset = grpo_task.short_prompts(trainer.train_dataset, trainer, limit, prompts)
+        trainer.eval_dataset = held_out and grpo_task.short_prompts(trainer.eval_dataset, trainer, limit, 1)
+        return trainer
+
+    train = grpo_task.with_prompts(train, names, settings["dataset"])
+    return make, train, held_out and grpo_task.with_prompts(held_out, names, settings["eval_dataset"])
+
+
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     output = Path(settings["output"])
     (output / "finished").unlink(missing_ok=True)  # left by a shorter run that this one continues
     arguments, model = configure(settings)
     first = arguments.process_index == 0
+    kind = getattr(trl, settings["trainer"] + "Trainer")
     with arguments.main_process_first(local=False, desc="loading the data"):
         train = load_data(settings, settings["dataset"], settings["split"])
         held_out = settings["eval_dataset"] and load_data(settings, settings["eval_dataset"], settings["eval_split"])
+        if settings["trainer"] == "GRPO":
+            kind, train, held_out = prepare_grpo(settings, arguments, train, held_out)
     # Adapters and new heads are drawn before the trainer seeds itself.
     transformers.set_seed(arguments.seed)
     progress = Progress(output, settings["save_minutes"])
-    kind = getattr(trl, settings["trainer"] + "Trainer")
     if settings["teacher"]:
         kind = functools.partial(DistillingTrainer, settings["teacher"])
     trainer = kind(
