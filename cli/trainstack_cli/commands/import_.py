@@ -79,9 +79,10 @@ def skills(config: str | None, config_dir: Path | None, out: Path) -> None:
 @command.command()
 @click.argument("files", nargs=-1, required=True, type=_SOURCE)
 @click.option("--config", "only", help="The one config or template to import. Default: all.")
-@click.option("--teacher", help="The teacher for a config's distillation options: a Hub name or a folder.")
+@click.option("--teacher", help="For distillation that names no teacher: a Hub name or a folder.")
+@click.option("--reward", help="For GRPO that has no built-in reward: mcqa, math or FILE.py:FUNCTION.")
 @out_option
-def customizer(files: tuple[Path, ...], only: str | None, teacher: str | None, out: Path) -> None:
+def customizer(files: tuple[Path, ...], only: str | None, teacher: str | None, reward: str | None, out: Path) -> None:
     """Write experiment.yaml from NeMo Customizer configs, job requests or ConfigMaps.
 
     \b
@@ -89,8 +90,13 @@ def customizer(files: tuple[Path, ...], only: str | None, teacher: str | None, o
       trainstack import customizer config.json job.json --out tune
     """
     from trainstack.importers.customizer import import_customizer
+    from trainstack.recipes.grpo import check_reward
 
-    finish(import_customizer(files, only, teacher), out)
+    try:
+        reward = reward and check_reward(reward)
+    except ValueError as error:
+        raise click.BadParameter(str(error), param_hint="--reward") from error
+    finish(import_customizer(files, only, teacher, reward), out)
 
 
 @command.command()

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from trainstack.diagnostics import Refusal, Rule
+from trainstack.importers.customizer import grpo
 from trainstack.importers.customizer.files import Catalogue
-from trainstack.importers.customizer.published import find_template, short_name
+from trainstack.importers.customizer.published import TEACHERS, find_template, short_name
 from trainstack.importers.customizer.schema import Config, Distillation, Hyperparameters, Request, Target
 from trainstack.importers.customizer.stages import fine_tune, hub_name, pod_options
 from trainstack.importers.foreign import Source
@@ -16,59 +17,112 @@ from trainstack.spec.suggest import did_you_mean
 
 DATA_TO_COPY = Rule("data-to-copy", "warning", "Customizer reads data from its own store, which a job cannot reach.")
 ASSUMED_CONFIG = Rule("assumed-config", "note", "A job request's config was taken from NVIDIA's published templates.")
+ASSUMED_TEACHER = Rule("assumed-teacher", "warning", "A distillation option was given a larger model of its family.")
+TO_COMPLETE = Rule(
+    "to-complete", "warning", "An imported stage lacks its teacher or reward, and is refused until then."
+)
 
 _DATASET = "${{ workspace }}/${{ params.dataset }}"
+_CURES = {
+    "teacher": "set `training.teacher` to a Hub name or a folder, with the tokenizer of `model`",
+    "reward": "set `with.reward` to `mcqa`, `math`, or `rewards.py:score` with `code: [rewards.py]`",
+}
 
 
-def import_customizer(paths: Sequence[Path], only: str | None = None, teacher: str | None = None) -> Imported:
+class Given(NamedTuple):
+    """From the command line, for where the files do not say."""
+
+    teacher: str | None
+    reward: str | None
+
+
+def import_customizer(
+    paths: Sequence[Path], only: str | None = None, teacher: str | None = None, reward: str | None = None
+) -> Imported:
     """With job requests, one stage for each. Otherwise one for each training option of each config, or of `only`."""
-    catalogue = Catalogue(paths)
+    catalogue, given = Catalogue(paths), Given(teacher, reward)
     stages: dict[str, Any] = {}
-    datasets = []
+    datasets = {}
     for source in catalogue.requests:
         request = source.read(Request)
-        stages[_unique(request.name or request.output_model or "tune", stages)] = _job(request, source, catalogue)
-        named = request.dataset
-        datasets.append(named if isinstance(named, str) else f"{named.namespace or 'default'}/{named.name}")
+        key = _unique(request.name or request.output_model or "tune", stages)
+        stages[key], named = _job(request, source, catalogue, given), request.dataset
+        datasets[key] = named if isinstance(named, str) else f"{named.namespace or 'default'}/{named.name}"
     if not catalogue.requests:
         for name, source in _chosen(catalogue, only).items():
             config = source.read(Config)
             for index, option in enumerate(config.training_options):
-                job = Hyperparameters(
-                    finetuning_type=option.finetuning_type,
-                    training_type=option.training_type,
-                    distillation=Distillation(teacher=teacher),
-                )
-                if stage := _stage(name, config, index, job, source, catalogue):
-                    prefix = "" if only or len(catalogue.configs) == 1 else name
-                    stages[_unique(f"{prefix}-{job.training_type}-{job.finetuning_type}", stages)] = stage
+                job = Hyperparameters(finetuning_type=option.finetuning_type, training_type=option.training_type)
+                stage = _stage(name, config, index, job, source, catalogue, given)
+                prefix = "" if only or len(catalogue.configs) == 1 else name
+                key = _unique(f"{prefix}-{job.training_type}-{job.finetuning_type}", stages)
+                stages[key] = _completed(stage, job, given, source.at("training_options", index), may_guess=True)
     if errors := [note for note in catalogue.notes if note.severity == "error"]:
         raise Refusal(*dict.fromkeys(errors))
     if not stages:
         message = "nothing here can be imported as a fine-tune"
-        raise Refusal(
-            *catalogue.notes, FILL_IN(message, "give a config with an `sft` or `dpo` option, or a job request")
-        )
+        raise Refusal(*catalogue.notes, FILL_IN(message, "give a config or a job request"))
     name = only or (next(iter(catalogue.configs)) if len(catalogue.configs) == 1 else paths[0].stem)
-    return _experiment(name, stages, datasets, catalogue)
+    files = _files(clean_name(short_name(name))[:63], stages, datasets, catalogue)
+    return Imported(files, list(dict.fromkeys(catalogue.notes)))
 
 
-def _experiment(name: str, stages: dict[str, Any], datasets: list[str], catalogue: Catalogue) -> Imported:
-    params = {}
+def _files(name: str, stages: dict[str, Any], datasets: dict[str, str], catalogue: Catalogue) -> dict[str, str]:
+    """A stage that lacks a value is refused, and its whole file with it, so each such stage has a file to itself."""
+    together = {key: stage for key, stage in stages.items() if not _lacks(stage)} or dict([next(iter(stages.items()))])
+    files = {"experiment.yaml": _experiment(name, together, datasets, catalogue)}
+    for key, stage in stages.items():
+        if key not in together:
+            # Its name differs too, or the two files would deploy to one stack.
+            own_name = f"{name[: 62 - len(key)].rstrip('-')}-{key}"
+            files[f"experiment-{key}.yaml"] = _experiment(own_name, {key: stage}, datasets, catalogue)
+    return files
+
+
+def _experiment(name: str, stages: dict[str, Any], datasets: dict[str, str], catalogue: Catalogue) -> str:
+    params, written = {}, {}
+    comment = "Imported from NeMo Customizer."
     for index, (key, stage) in enumerate(stages.items()):
-        param = f"dataset-{index + 1}" if len(set(datasets)) > 1 else "dataset"
-        params[param] = "/".join(["datasets", *datasets[index : index + 1], "training.jsonl"])
-        stages[key] = escape(stage)
-        stages[key]["with"] = {"dataset": _DATASET.replace("dataset", param), **stages[key]["with"]}
+        param = f"dataset-{index + 1}" if len({datasets.get(other) for other in stages}) > 1 else "dataset"
+        params[param] = "/".join(["datasets", *([datasets[key]] if datasets else []), "training.jsonl"])
+        written[key] = escape(stage)
+        written[key]["with"] = {"dataset": _DATASET.replace("dataset", param), **written[key]["with"]}
+        if lacking := _lacks(stage):
+            comment += f"\nBefore it can run, {_CURES[lacking]}."
     for param, path in params.items():
         cure = f"put the file there, or change `params.{param}`"
         catalogue.notes.append(DATA_TO_COPY(f"the data is read from `{path}` in the workspace", cure))
-    name = next(iter(stages)) if datasets and len(stages) == 1 else clean_name(short_name(name))[:63]
-    experiment = {"name": name, "optional_secrets": ["HF_TOKEN"], "params": escape(params), "stages": stages}
-    comment = "Imported from NeMo Customizer."
+    name = next(iter(stages)) if datasets and len(stages) == 1 else name
     if len(stages) > 1 and not datasets:
         comment += " Each stage is one training option: run one with `trainstack up --only STAGE`."
-    return Imported({"experiment.yaml": as_yaml(experiment, comment)}, list(dict.fromkeys(catalogue.notes)))
+    return as_yaml(
+        {"name": name, "optional_secrets": ["HF_TOKEN"], "params": escape(params), "stages": written}, comment
+    )
+
+
+def _lacks(stage: dict[str, Any]) -> str | None:
+    if stage["recipe"] == "trl/distill" and "teacher" not in stage["training"]:
+        return "teacher"
+    return "reward" if stage["recipe"] == "trl/grpo" and "reward" not in stage["with"] else None
+
+
+def _completed(
+    stage: dict[str, Any], job: Hyperparameters, given: Given, source: Source, *, may_guess: bool
+) -> dict[str, Any]:
+    """With its reward or teacher, where one is to be had. `source` is the option, or the job's hyperparameters."""
+    at = source.locate(("training_type",))
+    if _lacks(stage) == "reward" and (reward := grpo.built_in_reward(job.grpo) or given.reward):
+        stage = grpo.with_reward(stage, reward)
+    if _lacks(stage) == "teacher" and may_guess and (teacher := TEACHERS.get(stage["model"])):
+        stage["training"]["teacher"] = teacher
+        message = f"a config names no teacher, so `{stage['model']}` learns from `{teacher}`"
+        cure = "for one tuned on your data, change `training.teacher`, or import with --teacher"
+        source.notes.append(ASSUMED_TEACHER(message, cure, at))
+    if lacking := _lacks(stage):
+        why = grpo.why_no_reward(job.grpo) if lacking == "reward" else "none is named"
+        cure = f"{_CURES[lacking]}; or import with --{lacking}"
+        source.notes.append(TO_COMPLETE(f"this stage cannot run until it has a {lacking}, as {why}", cure, at))
+    return stage
 
 
 def _chosen(catalogue: Catalogue, only: str | None) -> dict[str, Source]:
@@ -85,7 +139,7 @@ def _unique(name: str, stages: dict[str, Any]) -> str:
     return f"{name}-{len(stages) + 1}" if name in stages else name
 
 
-def _job(request: Request, source: Source, catalogue: Catalogue) -> dict[str, Any] | None:
+def _job(request: Request, source: Source, catalogue: Catalogue, given: Given) -> dict[str, Any] | None:
     name = request.config if isinstance(request.config, str) else ""
     if not name:
         found = source.at("config")
@@ -112,37 +166,28 @@ def _job(request: Request, source: Source, catalogue: Catalogue) -> dict[str, An
         cure = "use one of: " + ", ".join(" with ".join(pair) for pair in offered)
         source.lack(("hyperparameters", "finetuning_type"), f"the config has no {' with '.join(wanted)}", cure)
         return None
-    if obstacle := _obstacle(job):
-        source.lack(("hyperparameters", "training_type"), f"this {job.training_type} job cannot be imported", obstacle)
-        return None
-    stage = _stage(name, config, offered.index(wanted), job, found, catalogue)
-    recipe = stage["recipe"] if stage else ""
+    stage = _stage(name, config, offered.index(wanted), job, found, catalogue, given)
+    recipe = stage["recipe"]
     unused = {
         "log_every_n_steps": recipe.startswith("automodel"),
         "sequence_packing_enabled": job.sequence_packing_enabled and not recipe.endswith("sft"),
         "lora": job.finetuning_type == "all_weights",
         "dpo": recipe != "trl/dpo",
         "distillation": recipe != "trl/distill",
+        "grpo": recipe != "trl/grpo",
+        "batch_size": recipe == "trl/grpo",
     }
     for key in (key for key in unused if unused[key] and key in job.model_fields_set):
         source.drop(("hyperparameters", key), f"it has no effect on this `{recipe}` stage")
-    return stage
-
-
-def _obstacle(job: Hyperparameters) -> str | None:
-    if job.training_type == "grpo":
-        return "no recipe runs GRPO: write a stage whose `command` runs NeMo-RL, with `launcher: ray`"
-    if job.training_type == "distillation" and not job.distillation.teacher:
-        return "distillation needs a teacher: pass --teacher, or import a job request that names one"
-    return None
+    if recipe == "trl/grpo":
+        grpo.report_unused(job.grpo, source)
+    return _completed(stage, job, given, source.at("hyperparameters"), may_guess=False)
 
 
 def _stage(
-    name: str, config: Config, index: int, job: Hyperparameters, source: Source, catalogue: Catalogue
-) -> dict[str, Any] | None:
-    if obstacle := _obstacle(job):
-        source.drop(("training_options", index), obstacle)
-        return None
+    name: str, config: Config, index: int, job: Hyperparameters, source: Source, catalogue: Catalogue, given: Given
+) -> dict[str, Any]:
+    job = job.model_copy(update={"distillation": Distillation(teacher=job.distillation.teacher or given.teacher)})
     target: Target = config
     if isinstance(config.target, Target):
         name, target = config.target.name or name, config.target

@@ -43,6 +43,14 @@ TARGETS = {
     "llama-3.2-nv-embedqa-1b-v2": _EMBEDDING,
 }
 
+# For each student, the next larger model that has its tokenizer and its kind of tuning.
+TEACHERS = {
+    "meta-llama/Llama-3.2-1B": "meta-llama/Llama-3.2-3B",
+    "meta-llama/Llama-3.2-1B-Instruct": "meta-llama/Llama-3.2-3B-Instruct",
+    "meta-llama/Llama-3.2-3B-Instruct": "meta-llama/Llama-3.1-8B-Instruct",
+    "meta-llama/Llama-3.1-8B-Instruct": "meta-llama/Llama-3.1-70B-Instruct",
+}
+
 
 def short_name(name: str) -> str:
     """Without its namespace."""

@@ -82,6 +82,38 @@ class Distillation(Foreign):
     teacher: str | None = None
 
 
+class Environment(Foreign):
+    name: str | None = None
+    should_use_judge: bool | None = None
+    judge_temperature: Any = None
+    judge_top_p: Any = None
+    num_processes: Any = None
+    unit_test_timeout_secs: Any = None
+
+
+class Grpo(Foreign):
+    environment: Environment = Field(default_factory=Environment)
+    num_prompts_per_step: PositiveInt | None = None
+    num_generations_per_prompt: int | None = Field(None, ge=2)
+    ref_policy_kl_penalty: NonNegativeFloat | None = None
+    generation_temperature: PositiveFloat | None = None
+    generation_top_k: int | None = None
+    generation_top_p: float | None = Field(None, gt=0, le=1)
+    max_grad_norm: PositiveFloat | None = None
+    normalize_rewards: bool | None = None
+    overlong_filtering: bool | None = None
+    ratio_clip_min: NonNegativeFloat | None = None
+    ratio_clip_max: NonNegativeFloat | None = None
+    ratio_clip_c: float | None = Field(None, gt=1)
+    token_level_loss: bool | None = None
+    use_on_policy_kl_approximation: bool | None = None
+    use_importance_sampling_correction: bool = False
+    use_rloo: bool = False
+    generation_batch_size: PositiveInt | None = None
+    generation_pipeline_parallel_size: PositiveInt | None = None
+    logprob_chunk_size: PositiveInt | None = None
+
+
 class Hyperparameters(Foreign):
     finetuning_type: FinetuningType
     training_type: TrainingType = "sft"
@@ -101,6 +133,7 @@ class Hyperparameters(Foreign):
     lora: Lora = Field(default_factory=Lora)
     distillation: Distillation = Field(default_factory=Distillation)
     dpo: Dpo = Field(default_factory=Dpo)
+    grpo: Grpo = Field(default_factory=Grpo)
 
 
 class Request(_Entity):

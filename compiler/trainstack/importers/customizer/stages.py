@@ -6,6 +6,7 @@ from typing import Any
 from pydantic.alias_generators import to_camel
 
 from trainstack.diagnostics import Rule
+from trainstack.importers.customizer import grpo
 from trainstack.importers.customizer.published import find_target
 from trainstack.importers.customizer.schema import Config, Hyperparameters, PodSpec, Target
 from trainstack.importers.foreign import Source
@@ -25,7 +26,9 @@ def hub_name(name: str, target: Target, source: Source) -> str:
         return (target.model_uri or "").removeprefix("hf://")
     if known := find_target(target.base_model or name):
         if known.has_own_code:
-            cure = "if you trust that code, add `model.trust_remote_code: true` to `with.extra`"
+            cure = (
+                "if you trust that code, add `trust_remote_code: true` to `with.extra` (for AutoModel, under `model`)"
+            )
             source.notes.append(REMOTE_CODE(f"`{known.hub_name}` needs to run code from its own repository", cure))
         return known.hub_name
     cure = "give the target inline, as `{model_uri: hf://ORGANISATION/NAME}`"
@@ -68,7 +71,7 @@ def fine_tune(config: Config, index: int, model: str, job: Hyperparameters, sour
     }
     layout = {key: size for key, size in layout.items() if size > 1}
     template, merged = config.prompt_template, job.finetuning_type == "lora_merged"
-    if "embed" in model.lower():
+    if "embed" in model.lower() and option.training_type not in ("distillation", "grpo"):
         recipe = "automodel/embed"
     elif layout and option.training_type == "sft" and not merged and (not template or is_columns_alone(template)):
         recipe = "automodel/sft"
@@ -94,6 +97,8 @@ def fine_tune(config: Config, index: int, model: str, job: Hyperparameters, sour
         source.drop(("training_options", index, "tensor_parallel_size"), why)
     per_pass = micro_batch * replicas
     training["global_batch"] = job.batch_size or -(-_DEFAULT_BATCH // per_pass) * per_pass
+    if recipe == "trl/grpo":
+        training["global_batch"] = grpo.global_batch(job.grpo, per_pass)
     if job.sequence_packing_enabled and recipe.endswith("sft"):
         training["packed"] = True
     options = _options(job, recipe)
@@ -144,6 +149,9 @@ def _options(job: Hyperparameters, recipe: str) -> dict[str, Any]:
             logging_steps=job.log_every_n_steps,
             max_grad_norm=job.dpo.max_grad_norm if recipe == "trl/dpo" else None,
         )
+        if recipe == "trl/grpo":
+            options |= grpo.options(job.grpo)
+            extra |= grpo.extra(job.grpo)
         if flat:
             extra["lr_scheduler_type"] = "constant_with_warmup"
         elif floor:
