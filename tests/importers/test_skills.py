@@ -22,7 +22,14 @@ def convert(tmp_path):
 def test_every_key_is_carried_over_or_reported(shared, convert):
     cluster, notes = convert((shared / "data/formats/skills/made-ssh-all-keys.yaml").read_text())
     assert cluster["slurm"] == {
-        "ssh": {"host": "login.cluster.example", "port": 2222, "identity": "~/.ssh/id_ed25519"},
+        "ssh": {
+            "host": "login.cluster.example",
+            "port": 2222,
+            "identity": "~/.ssh/id_ed25519",
+            "pre_command": "module load slurm",
+        },
+        "setup": "if ! command -v srun >/dev/null; then\nmodule load slurm\nfi\n",
+        "job_name_prefix": "nemo_skills:",
         "job_dir": "/lustre/users/ada/jobs",
         "account": "research",
         "partition": "batch",
@@ -40,7 +47,7 @@ def test_every_key_is_carried_over_or_reported(shared, convert):
     assert cluster["secrets"] == ["HF_TOKEN"]
     assert {"NCCL_DEBUG", "WANDB_API_KEY"} < set(cluster["optional_secrets"]) - {"HF_TOKEN"}
     reported = {note.position.source_line.split(":")[0].strip() for note in notes}
-    assert reported == {"shell", "pre_command", "job_name_prefix", "skip_hf_home_check", "num_workers"}
+    assert reported == {"shell", "skip_hf_home_check", "num_workers"}
 
 
 @pytest.mark.parametrize("name", ["example-local", "example-local-2025-06", "made-on-cluster", "made-ssh-all-keys"])
@@ -70,6 +77,11 @@ def test_the_value_of_a_secret_is_neither_copied_nor_shown(convert):
     assert (cluster["secrets"], cluster["env"]) == (["HF_TOKEN"], {"A": "b=c", "TOKENIZERS_PARALLELISM": "no"})
     assert len(notes) == 2
     assert "marker" not in str(cluster) + "".join(map(as_text, notes))
+
+
+def test_a_pre_command_with_a_secret_is_left_behind(convert):
+    cluster, [note] = convert(SLURM + "ssh_tunnel:\n  host: h\n  pre_command: export HF_TOKEN=marker")
+    assert note.position.line == 7 and "marker" not in str(cluster) + as_text(note)
 
 
 def test_a_secret_is_not_shown_by_an_error_on_its_line(convert):

@@ -7,8 +7,11 @@ import pytest
 import trainstack
 import yaml
 from trainstack.diagnostics import Refusal
+from trainstack.importers.skills import import_skills
+from trainstack.spec.slurm import Ssh
 from trainstack_backends.slurm.discover import discover
 from trainstack_backends.slurm.doctor import examine
+from trainstack_backends.slurm.login_node import LoginNode
 
 import tools
 from tests.slurm.sites import TRAINSTACK, plan_of
@@ -63,6 +66,24 @@ def test_a_jump_host_and_the_oldest_python_serve(run, own_ssh, tmp_path):
         "a"
     )
     assert (tmp_path / "logins").read_text() == "\n\n"
+
+
+def test_a_nemo_skills_config_keeps_its_prefix_and_its_pre_command(run, bed, tmp_path):
+    program(tmp_path / "bin/sbatch", f'touch {tmp_path}/used; exec /usr/bin/sbatch "$@"')
+    noisy = f"echo 'it'\\''s loaded!'; cat\nexport PATH={tmp_path}/bin:$PATH  # as a module would\n"
+    config = {"executor": "slurm", "account": "a", "job_name_prefix": "nemo_skills: #1 "}
+    config["ssh_tunnel"] = {"host": "login", "job_dir": "/jobs", "pre_command": noisy}
+    (tmp_path / "skills.yaml").write_text(yaml.safe_dump(config))
+    slurm = yaml.safe_load(import_skills(tmp_path / "skills.yaml").files["cluster.yaml"])["slurm"]
+    carried = {key: slurm[key] for key in ("ssh", "setup", "job_name_prefix")}
+    trial = run({"a": {"script": 'echo "$SLURM_JOB_NAME" > "$NOTES/name"'}}, **carried).submit()
+    trial.succeeds("a")
+    assert (tmp_path / "name").read_text() == f"nemo_skills: #1 {trial.submissions['a'].name}\n"
+    assert (tmp_path / "used").exists()
+    assert subprocess.check_output(trial.backend.workspace_command(["cat"]), input=b"data") == b"data"
+
+    with pytest.raises(Refusal, match=r"(?s)no-such-module.*not found.*slurm\.ssh\.pre_command"):
+        LoginNode(Ssh(host="login", pre_command="no-such-module"), "python3").call("configuration")
 
 
 def test_a_changed_host_key_is_refused(run, bed, own_ssh, tmp_path):

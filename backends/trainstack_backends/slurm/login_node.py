@@ -30,7 +30,8 @@ _TRIES = 3
 _CURES = {
     "sbatch": "check the account, partition, time limit and GPU request in the cluster file; "
     "`trainstack doctor` compares them with the cluster",
-    "missing": "set `slurm.ssh` to a login node, or run trainstack on one",
+    "missing": "set `slurm.ssh` to a login node, or run trainstack on one. "
+    "If Slurm must be loaded there first, set `slurm.ssh.pre_command`",
     "files": "check that you can write to `slurm.job_dir`, and that it has room",
     "foreign": "use another stack name, or ask its owner to destroy it",
     "format": "upgrade trainstack",
@@ -64,12 +65,10 @@ class LoginNode:
                     self._server = server
                     break
             else:
-                raise Refusal(
-                    LOGIN_NODE_LOST(
-                        f"the login node does not answer: {server.last_words()}",
-                        "run the command again. If Python is missing or too old there, set `slurm.python`",
-                    )
-                )
+                cure = "run the command again. If Python is missing or too old there, set `slurm.python`"
+                if self.connection and self.connection.pre_command:
+                    cure = f"check that `slurm.ssh.pre_command` succeeds there, and {cure}"
+                raise Refusal(LOGIN_NODE_LOST(f"the login node does not answer: {server.last_words()}", cure))
         if "problem" in reply:
             kind, message = reply["problem"]
             raise Refusal(SLURM_REFUSED(message, _CURES.get(kind, "check that `squeue` works on the login node")))

@@ -29,6 +29,9 @@ _MASTER_OPTIONS = ("ControlMaster=auto", "ControlPersist=10m", "ServerAliveInter
 class Connection:
     def __init__(self, ssh: Ssh) -> None:
         self.host = ssh.host
+        # In the account's own shell, which knows `module`. Standard input and output belong to the command after it.
+        text = (ssh.pre_command or "").strip()
+        self.pre_command = f"eval {shlex.quote(text)} </dev/null >/dev/null && " if text else ""
         program = shutil.which("ssh")
         if program is None:
             raise Refusal(SSH_FAILED("`ssh` is not installed", "install OpenSSH, or run trainstack on the login node"))
@@ -55,7 +58,8 @@ class Connection:
     def command(self, arguments: Sequence[str], *, terminal: bool = False) -> list[str]:
         options = _options("ControlMaster=no", "BatchMode=yes", "RemoteCommand=none", "ClearAllForwardings=yes")
         options.append("-qtt" if terminal else "-T")
-        return [*self._ssh, *self._shared, *options, self.host, _for_any_shell(f"exec {shlex.join(arguments)}")]
+        command = self.pre_command + _for_any_shell(f"exec {shlex.join(arguments)}")
+        return [*self._ssh, *self._shared, *options, self.host, command]
 
     def _log_in(self) -> None:
         can_ask = (sys.stdin is not None and sys.stdin.isatty()) or "SSH_ASKPASS_REQUIRE" in os.environ

@@ -11,7 +11,7 @@ from pydantic import AliasChoices, BeforeValidator, Field
 from trainstack.diagnostics import Refusal, Rule
 from trainstack.importers.foreign import Foreign, Source
 from trainstack.importers.output import Imported, as_yaml, clean_name, escape
-from trainstack.importers.skills_variables import Variables, expand, read_variables, without_secrets
+from trainstack.importers.skills_variables import Variables, expand, may_hold_secret, read_variables, without_secrets
 from trainstack.plan.model import KeyPath
 from trainstack.spec.cluster import Cluster
 from trainstack.spec.document import load_document
@@ -26,7 +26,6 @@ _TIME = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,7}(?::[0-9]{1,2}){0,3})")
 _NO_EFFECT = {
     "num_workers": "it only set how many threads submit jobs",
     "skip_hf_home_check": "recipes keep their models on the workspace, so there is nothing to check",
-    "job_name_prefix": "jobs are named after their experiment, stack and stage",
     "extra_sandbox_args": "a sandbox is a role with `service: true`",
 }
 
@@ -71,13 +70,13 @@ class _Config(Foreign):
     timeouts: dict[str, _Time] = Field(default_factory=dict)
     default_timeout: _Time | None = None
     disable_gpus_per_node: bool = False
+    job_name_prefix: str | None = None
     mail_type: str | None = None
     mail_user: str | None = None
     extra_sbatch_args: list[str] = Field(default_factory=list)
     dependency_type: str = "afterok"
     num_workers: Any = None
     skip_hf_home_check: Any = None
-    job_name_prefix: Any = None
     extra_sandbox_args: Any = None
 
 
@@ -217,8 +216,14 @@ def _slurm(config: _Config, source: Source, environ: Mapping[str, str]) -> dict[
     for argument in config.extra_sbatch_args:
         name, *value = re.split("[= ]", argument.strip().lstrip("-"), maxsplit=1)
         options[name] = value[0] if value else True
+    if config.job_name_prefix:
+        _is_filled(config.job_name_prefix, source, ("job_name_prefix",), "or remove it")
+    ssh = _ssh(config.ssh_tunnel, source, environ) if config.ssh_tunnel else {}
     slurm = {
-        "ssh": config.ssh_tunnel and _ssh(config.ssh_tunnel, source, environ),
+        "ssh": ssh,
+        # NeMo-Skills' jobs inherited the PATH that it made. Ours start from the login environment.
+        "setup": "pre_command" in ssh and f"if ! command -v srun >/dev/null; then\n{ssh['pre_command']}\nfi\n",
+        "job_name_prefix": config.job_name_prefix,
         "job_dir": job_dir,
         "account": config.account,
         "partition": config.partition,
@@ -239,8 +244,12 @@ def _ssh(tunnel: _Tunnel, source: Source, environ: Mapping[str, str]) -> dict[st
         if (text := getattr(tunnel, key)) and _is_filled(text, source, at, "or remove it, to use your SSH config"):
             ssh[key] = expand(re.sub(r"^\$(HOME|\{HOME\})/", "~/", text), source, at, environ)
     if tunnel.shell:
-        source.drop(("ssh_tunnel", "shell"), "commands run in the account's own shell")
-    if tunnel.pre_command:
-        why = "put what the login node needs in your shell's start-up file, and what jobs need in `slurm.setup`"
+        source.drop(
+            ("ssh_tunnel", "shell"), "commands run in the account's own shell, as they did: NeMo-Run ignores it"
+        )
+    if may_hold_secret(text := (tunnel.pre_command or "").strip()):
+        why = "it seems to hold a secret; name that in `secrets`, and put the rest in `slurm.ssh.pre_command`"
         source.drop(("ssh_tunnel", "pre_command"), why)
+    elif text:
+        ssh["pre_command"] = text
     return ssh

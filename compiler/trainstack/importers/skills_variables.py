@@ -28,11 +28,15 @@ class Variables:
     optional: list[str] = field(default_factory=list)
 
 
+def may_hold_secret(text: str) -> bool:
+    return bool(_SECRET.search(text))
+
+
 def without_secrets(notes: Iterable[Diagnostic]) -> list[Diagnostic]:
     """The notes, without the source lines that might show a secret."""
     return [
         note._replace(position=note.position._replace(source_line=""))
-        if note.position and _SECRET.search(note.position.source_line)
+        if note.position and may_hold_secret(note.position.source_line)
         else note
         for note in notes
     ]
@@ -48,7 +52,7 @@ def read_variables(source: Source, **lists: list[str]) -> Variables:
                 source.lack((key, index), f"an entry of `{key}` has no variable's name", "write `NAME` or `NAME=value`")
             elif not equals or value in (f"${name}", f"${{{name}}}"):
                 (found.optional if key == "env_vars" else found.required).append(name)
-            elif value and _SECRET.search(entry):
+            elif value and may_hold_secret(entry):
                 found.required.append(name)
                 cure = f"export {name} before `up`, or set `trainstack:secrets.{name}` as Pulumi secret config"
                 source.notes.append(NOT_CARRIED(f"`{name}` is now a secret, and its value is not copied", cure, at))

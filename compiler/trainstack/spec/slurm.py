@@ -33,6 +33,9 @@ class Ssh(Spec):
     port: int | None = Field(None, ge=1, le=65535, description="The port.")
     identity: str | None = Field(None, description="Path of the private key.")
     config: str | None = Field(None, description="Path of an SSH config file to use in place of `~/.ssh/config`.")
+    pre_command: str | None = Field(
+        None, description="Shell text to run before each command on the login node, such as `module load slurm`."
+    )
 
 
 def _host_alone(value: object) -> object:
@@ -51,6 +54,10 @@ class Slurm(StageSlurm):
         "Default: `.trainstack/slurm` in the workspace.",
     )
     account: str | None = Field(None, description="The account to charge.")
+    job_name_prefix: (
+        Annotated[str, matching(r"[^\x00-\x1f\x7f]{0,200}", "a prefix", "write one line of up to 200 characters")]
+        | None
+    ) = Field(None, description="Text to put before the name of each job in Slurm's queue.")
     cpu_partition: str | None = Field(None, description="The partition for stages without GPUs.")
     max_time: dict[str, Duration] = Field(default_factory=dict, description="Each partition's time limit.")
     gpu_request: Literal["gpus-per-node", "gres", "none"] = Field("gpus-per-node", description="How to ask for GPUs.")

@@ -99,6 +99,7 @@ class Scripts:
         if is_array:
             options["array"] = f"0-{len(submission.shards) - 1}%{step.max_parallel}"
         options |= role_options(self.plan.cluster, step, role)
+        options["job-name"] = f"{self.site.job_name_prefix or ''}{options['job-name']}"
         return "\n".join(
             f"#SBATCH --{name}" if value is True else f"#SBATCH --{name}={_directive_text(str(value))}"
             for name, value in options.items()
