@@ -133,6 +133,25 @@ def test_an_option_that_lacks_a_value_waits_in_a_file_of_its_own(convert):
     assert len(plan(convert(config, teacher="Qwen/Qwen3-4B", reward="mcqa")).steps) == 3
 
 
+@pytest.mark.parametrize(
+    ("teacher", "wanted"),
+    [
+        ("meta/llama-3.1-8b-instruct@2.0", "meta-llama/Llama-3.1-8B-Instruct"),
+        ("team/listed@1", "Qwen/Qwen3-8B"),
+        ("team/on-ngc", None),
+        ("team/unlisted@1", None),
+    ],
+)
+def test_a_teacher_that_only_customizer_has_is_not_taken_for_a_hub_name(teacher, wanted, tmp_path):
+    targets = {"team/listed@1": {"model_uri": "hf://Qwen/Qwen3-8B"}, "team/on-ngc": {"model_uri": "ngc://team/big"}}
+    config_map = {"kind": "ConfigMap", "data": {"customizationTargets": {"targets": targets}}}
+    job = {"training_type": "distillation", "finetuning_type": "all_weights", "distillation": {"teacher": teacher}}
+    config = CONFIG | {"training_options": [OPTION | {"training_type": "distillation"}]}
+    request = {"config": config, "dataset": "a", "hyperparameters": job}
+    (tmp_path / "both.yaml").write_text(yaml.safe_dump_all([config_map, request]))
+    assert stages(import_customizer([tmp_path / "both.yaml"]))[0]["training"].get("teacher") == wanted
+
+
 def grpo_job(grpo, **others):
     config = CONFIG | {"training_options": [OPTION | {"training_type": "grpo"}]}
     job = {"training_type": "grpo", "finetuning_type": "all_weights", "grpo": grpo, **others}

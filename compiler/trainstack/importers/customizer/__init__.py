@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from trainstack.diagnostics import Refusal, Rule
 from trainstack.importers.customizer import grpo
 from trainstack.importers.customizer.files import Catalogue
-from trainstack.importers.customizer.published import TEACHERS, find_template, short_name
+from trainstack.importers.customizer.published import TEACHERS, find_target, find_template, short_name
 from trainstack.importers.customizer.schema import Config, Distillation, Hyperparameters, Request, Target
 from trainstack.importers.customizer.stages import fine_tune, hub_name, pod_options
 from trainstack.importers.foreign import Source
@@ -119,7 +119,7 @@ def _completed(
         cure = "for one tuned on your data, change `training.teacher`, or import with --teacher"
         source.notes.append(ASSUMED_TEACHER(message, cure, at))
     if lacking := _lacks(stage):
-        why = grpo.why_no_reward(job.grpo) if lacking == "reward" else "none is named"
+        why = grpo.why_no_reward(job.grpo) if lacking == "reward" else "none on the Hub is named"
         cure = f"{_CURES[lacking]}; or import with --{lacking}"
         source.notes.append(TO_COMPLETE(f"this stage cannot run until it has a {lacking}, as {why}", cure, at))
     return stage
@@ -187,7 +187,8 @@ def _job(request: Request, source: Source, catalogue: Catalogue, given: Given) -
 def _stage(
     name: str, config: Config, index: int, job: Hyperparameters, source: Source, catalogue: Catalogue, given: Given
 ) -> dict[str, Any]:
-    job = job.model_copy(update={"distillation": Distillation(teacher=job.distillation.teacher or given.teacher)})
+    teacher = _on_the_hub(job.distillation.teacher, catalogue) or _on_the_hub(given.teacher, catalogue)
+    job = job.model_copy(update={"distillation": Distillation(teacher=teacher)})
     target: Target = config
     if isinstance(config.target, Target):
         name, target = config.target.name or name, config.target
@@ -199,3 +200,16 @@ def _stage(
     if pod := pod_options(config.pod_spec, source):
         stage["kubernetes"] = pod
     return stage
+
+
+def _on_the_hub(teacher: str | None, catalogue: Catalogue) -> str | None:
+    """None for a target that only Customizer has."""
+    if not teacher:
+        return None
+    listed = catalogue.targets.get(short_name(teacher))
+    uri = listed and listed.read(Target).model_uri
+    if uri and uri.startswith("hf://"):
+        return uri.removeprefix("hf://")
+    if known := find_target(teacher):
+        return known.hub_name
+    return None if listed or ("@" in teacher and not teacher.startswith("/")) else teacher

@@ -104,9 +104,8 @@ def fine_tune(config: Config, index: int, model: str, job: Hyperparameters, sour
     options = _options(job, recipe)
     if training["method"] == "lora":
         training |= _adapters(job, options)
-    if recipe == "trl/distill" and (teacher := job.distillation.teacher):
-        known = find_target(teacher)
-        training["teacher"] = known.hub_name if known else teacher
+    if recipe == "trl/distill" and job.distillation.teacher:
+        training["teacher"] = job.distillation.teacher
     if recipe.endswith(("sft", "distill")) and template:
         options["prompt_template"] = template
     if merged and recipe.startswith("trl"):
