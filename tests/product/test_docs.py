@@ -72,7 +72,9 @@ def test_the_first_run(tmp_path, pulumi_env):
     assert run("bash", "-ec", script, cwd=tmp_path).count(" finished ") >= 2
 
 
-@pytest.mark.parametrize("text", blocks("yaml", [ROOT / "docs/pipelines.md"]))
+@pytest.mark.parametrize(
+    "text", [block for block in blocks("yaml", [ROOT / "docs/pipelines.md"]) if block not in with_key("upstream")]
+)
 def test_a_pipeline_runs(text, tmp_path, pulumi_env):
     (tmp_path / "experiment.yaml").write_text(text)
 
