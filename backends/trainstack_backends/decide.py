@@ -25,6 +25,9 @@ FOLDER_TAKEN = Rule("folder-taken", "error", "A stage's output folder holds the 
 UNKNOWN_STAGE = Rule("unknown-stage", "error", "A command names a stage or sweep point that does not exist.")
 WORK_LEFT_BEHIND = Rule("work-left-behind", "warning", "A stage starts afresh, although it has unfinished work.")
 NEEDS_RETRY = Rule("needs-retry", "warning", "A stage failed or was stopped, and `up` leaves it so.")
+UNKNOWN_UPSTREAM = Rule(
+    "unknown-upstream", "error", "A new `upstream` entry names a stage that its stack does not have."
+)
 UPSTREAM_UNFINISHED = Rule(
     "upstream-unfinished", "warning", "An `upstream` stage has not finished, and is not under way."
 )
@@ -91,6 +94,7 @@ def decide(
     decision.cancel = [job for job in replaced if job.state in ACTIVE or job.name in decision.pending]
 
     refuse_on_error(_foreign_jobs(plan, observed, owner))
+    refuse_on_error(dict.fromkeys(_unknown_upstream(plan, states, chosen, observed)))
     refuse_on_error(
         [*running_stages(plan, planned, observed, replaced), *_taken_folders(plan, states, chosen, observed)]
     )
@@ -149,7 +153,7 @@ def _foreign_jobs(plan: Plan, observed: Observed, owner: str) -> Iterator[Diagno
     if foreign:
         yield FOREIGN_JOB(
             f"job {foreign.name} belongs to a stack `{plan.stack}` in another Pulumi state, or was submitted by hand",
-            "Choose another --stack, or log in to the backend that holds that state.",
+            "Run this in the project, or with the backend, that holds that state. Or choose another stack or run name.",
         )
 
 
@@ -203,10 +207,26 @@ def _left_behind(plan: Plan, decision: Decision, observed: Observed) -> Iterator
             )
 
 
+def _unknown_upstream(
+    plan: Plan, states: Mapping[str, StepState], chosen: set[str], observed: Observed
+) -> Iterator[Diagnostic]:
+    """An entry that was right once is no error: the stack's other steps must stay within reach."""
+    for key, found in states.items():
+        deployed = observed.deployed.get(key)
+        if key in chosen and found.state == BLOCKED and not (deployed and deployed.upstream == found.entry.upstream):
+            cure = "Run `up` on that stack first, and copy `identity` and `output` from its `status --format json`."
+            for other in (other for other in found.upstream if not other.is_known):
+                yield UNKNOWN_UPSTREAM(f"{other.title} {other.obstacle}", cure, plan.locate(("upstream",)))
+
+
 def _stuck_upstream(states: Mapping[str, StepState], chosen: set[str]) -> Iterator[Diagnostic]:
     blocked = (found for key, found in states.items() if key in chosen and found.state == BLOCKED)
     for other in dict.fromkeys(other for found in blocked for other in found.upstream if other.obstacle):
-        cure = "Get it running, and then run this again. If it has changed, copy its new `identity` into `upstream`."
+        cure = (
+            "Get it running, and run this again."
+            if other.is_known
+            else "Bring `upstream` up to date, or `launch` again."
+        )
         yield UPSTREAM_UNFINISHED(f"{other.title} {other.obstacle}, so what waits for it is blocked", cure)
 
 

@@ -24,6 +24,8 @@ class Awaited(NamedTuple):
     title: str
     obstacle: str
     """Why it will not finish as things stand. Empty if it has a job that will do it."""
+    is_known: bool = True
+    """Whether that stack has the step as it is written."""
     job: str = ""
     """As `Submission.after` names it."""
     submitted: str = ""
@@ -65,9 +67,8 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
     for each in observed.jobs:
         jobs.setdefault(each.tag.identity, []).append(each)
     elsewhere = {
-        (stack, found.entry.identity): found
+        stack: {found.entry.identity: found for found in step_states(other.deployed.values(), other).values()}
         for stack, other in observed.others.items()
-        for found in step_states(other.deployed.values(), other).values()
     }
     states: dict[str, StepState] = {}
     for entry in entries:
@@ -81,18 +82,24 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
     return states
 
 
-def _awaited(name: str, other: Mapping[str, str], elsewhere: Mapping[tuple[str, str], StepState]) -> Awaited | None:
+def _awaited(name: str, other: Mapping[str, str], elsewhere: Mapping[str, Mapping[str, StepState]]) -> Awaited | None:
     title = f"{name} in stack {other['stack']}"
-    found = elsewhere.get((stack_name(other["experiment"], other["stack"]), other["identity"]))
-    if found is None or found.entry.output != other["output"]:
-        return Awaited(title, "has changed, or is not deployed")
+    steps = elsewhere.get(stack_name(other["experiment"], other["stack"]))
+    if not steps:
+        return Awaited(title, f"is not there: no other stack of that name has deployed `{other['experiment']}`", False)
+    if (found := steps.get(other["identity"])) is None:
+        now = [each.entry.identity for each in steps.values() if each.entry.key == name]
+        return Awaited(title, f"now has the identity {now[0]}" if now else "has no such identity", False)
+    if found.entry.output != other["output"]:
+        return Awaited(title, f"has the output {found.entry.output}", False)
     if found.state == FINISHED:
         return None
     if found.lacks_job:
         return Awaited(title, "has no job")
     if found.job is None or found.state not in ACTIVE:
         return Awaited(title, _as_obstacle(found.state))
-    return Awaited(title, "", foreign_job(other["experiment"], other["stack"], found.job.name), found.job.tag.submitted)
+    job = foreign_job(other["experiment"], other["stack"], found.job.name)
+    return Awaited(title, "", job=job, submitted=found.job.tag.submitted)
 
 
 def _as_obstacle(state: str) -> str:

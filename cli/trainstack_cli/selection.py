@@ -109,6 +109,8 @@ def select(
         raise Refusal(WRONG_STACK("a stack is a platform or an experiment, never both", "Use a --stack for each."))
     if not (platform or is_platform):
         experiment = experiment or _from_here(project, saved.experiment) or _default_experiment(project)
+        if not given and not os.path.exists(experiment):
+            _offer_stacks(project)
     cluster = cluster or _cluster_from_here(project, saved.cluster) or os.environ.get("TRAINSTACK_CLUSTER") or "local"
     # A locked stack's experiment file may be gone.
     beside = Path(experiment).parent if experiment and not os.path.isdir(experiment) else experiment
@@ -183,6 +185,11 @@ def _default_experiment(project: Project) -> str:
     """The one in the working directory, else the project's."""
     here = options.DEFAULT_EXPERIMENT
     return here if os.path.exists(here) or not (project.root / here).exists() else _from_here(project, here)
+
+
+def _offer_stacks(project: Project) -> None:
+    if stacks := sorted(path.stem.removeprefix("Pulumi.") for path in project.stacks_folder.glob("Pulumi.*.yaml")):
+        raise click.UsageError(f"There is no {options.DEFAULT_EXPERIMENT}. Give a --stack: {', '.join(stacks)}")
 
 
 def _merged(saved: Sequence[str], given: Sequence[str]) -> tuple[str, ...]:

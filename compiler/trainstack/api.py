@@ -115,7 +115,7 @@ def _plan(
     )
     if check:
         if len(order) == len(outline.stages) and not drafter.faulty:
-            problems += checks.unused_sweep(plan, outline.sweep)
+            problems += [*checks.unused_sweep(plan, outline.sweep), *checks.unused_upstream(plan, outline.upstream)]
         problems += checks.check_plan(plan, drafter.faulty, cluster_known=target is not None)
     return plan
 

@@ -20,13 +20,14 @@ PREPARE = ENTRIES["prepare"]
 UPSTREAM = {"experiment": "decided", "stack": "dev", "identity": PREPARE.identity, "output": PREPARE.output}
 
 
-def follower(*overrides):
+def follower(*overrides, alone=False):
     text = f"{{name: later, upstream: {{prepare: {UPSTREAM}}}, stages: {{use: {{command: a, after: [prepare]}}}}}}"
+    text = "{name: later, stages: {use: {command: a}}}" if alone else text
     plan = trainstack.plan_experiment(parse_document(text, "later.yaml"), "local", stack="dev", overrides=overrides)
     return plan, {"use": Entry.of(plan, plan.steps["use"], SimpleNamespace(agent_path=str))}
 
 
-FOLLOWING, ALONE = follower(), follower("stages.use.after=[]")
+FOLLOWING, ALONE = follower(), follower(alone=True)
 [FIRST] = first_submissions(FOLLOWING[0])
 QUEUED = observed([job("prepare", "queued", submitted="1")])
 FINISHED = observed(prepare=record("prepare", ["finished"] * 2))
@@ -77,13 +78,28 @@ def test_a_job_that_is_right_as_it_is_keeps_its_place(wanted, found):
     [
         (observed(prepare=record("prepare", ["finished", "failed"])), "failed"),
         (observed(), "has no job"),
-        (Observed([], {}, {}), "has changed, or is not deployed"),
+        (Observed([], {}, {"prepare": replace(PREPARE, identity="new")}), "now has the identity new"),
     ],
 )
 def test_nothing_is_submitted_behind_a_step_that_will_not_finish(other, reason):
     decision = decide(*FOLLOWING, world(other), "me")
     assert decision.submit == []
     assert [each.message.partition(", so")[0] for each in decision.warnings] == [f"prepare in stack dev {reason}"]
+
+
+@pytest.mark.parametrize(
+    ("mistake", "said"),
+    [
+        ("stack=other", "no other stack of that name has deployed `decided`"),
+        ("identity=aaaaaaaaaaaa", f"now has the identity {PREPARE.identity}"),
+        ("output=/elsewhere", f"has the output {PREPARE.output}"),
+    ],
+    ids=["stack", "identity", "output"],
+)
+def test_a_new_entry_that_names_nothing_is_refused_with_what_is_wrong(mistake, said):
+    with pytest.raises(trainstack.Refusal) as refusal:
+        decide(*follower(f"upstream.prepare.{mistake}"), world(QUEUED), "me")
+    assert [(each.code, said in each.message) for each in refusal.value.diagnostics] == [("unknown-upstream", True)]
 
 
 def test_a_run_that_is_between_nodes_does_not_care_what_the_other_stack_has_done_since():

@@ -216,8 +216,9 @@ def test_an_upstream_stage_is_part_of_identity_only_where_it_is_needed(project):
         ("upstream.train.identity=latest", "bad-name"),
         ("upstream.train.output=base", "bad-path"),
         ("upstream.train.stack=../main", "bad-name"),
-        ("stages={train: {command: run}}", "bad-name"),
+        ("stages={train: {command: run}, next: {command: run, after: train}}", "bad-name"),
         ("stages.score.gather=true", "misplaced-key"),
+        ("stages={alone: {command: run}}", "unused-upstream"),
     ],
 )
 def test_a_mistake_in_upstream_is_refused(project, override, code):

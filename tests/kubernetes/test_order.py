@@ -51,6 +51,7 @@ def test_a_deleted_release_step_is_made_again_and_records_a_job_that_could_not_s
     site.kubectl("delete", "job", names.release_name(site.stack), "--cascade=foreground")
     site.open("go")
     assert site.ended("first") == "finished"
+    assert "`trainstack up` makes the release step again" in site.reasons()["second"]
     site.up()
 
     assert site.ended("report") == "finished"

@@ -85,6 +85,11 @@ def test_a_mistake_is_shown_in_its_override(override, code):
     assert (code, override) in [(each.code, each.position.source_line) for each in errors(override)]
 
 
+def test_a_mistyped_key_is_told_the_nearest():
+    [problem] = errors("training.trainer.max_step=4")
+    assert problem.help.startswith("Did you mean `training.trainer.max_steps`?")
+
+
 def test_a_mistake_is_shown_in_the_users_own_file():
     [problem] = errors("training.trainer.num_nodes=3")
     assert problem.position[:3] == (str(CONF / "training/gpt3/tiny.yaml"), 20, 22)

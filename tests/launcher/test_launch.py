@@ -48,17 +48,28 @@ def test_a_half_trained_run_resumes_and_a_changed_one_needs_continue(tmp_path, p
     assert status == 1 and "Stopped at max_time" in said and "training in stack tiny-" in said, said
     assert not (tmp_path / "results/lora_tiny/results/checkpoint.json").exists()
 
+    status, said = launch("stages=[peft]")
+    assert status == 1 and "--no-wait" in said, said
     status, said = launch()
-    assert status == 0 and "The stack lora_tiny.peft-" in said, said
+    assert status == 0 and "`lora_tiny.peft` was to follow" in said, said
     assert [(run["step"], run["key"]) for run in runs(tmp_path, "tiny")] == [(2, 7), (4, 7)]
 
     status, said = launch("stages=[peft,training]", "training.trainer.max_steps=6")
-    assert status == 1 and "--continue" in said and "Run lora_tiny" not in said, said
-    status, said = launch("stages=[training,peft]", "training.trainer.max_steps=6", "--continue")
-    assert status == 0, said
+    assert status == 1 and "(changed: trainer.max_steps)" in said and "Run lora_tiny" not in said, said
+    (hold := tmp_path / "results/tiny.hold").touch()
+    try:
+        assert launch("training.trainer.max_steps=6", "training.trainer.max_time=null", "--continue", "-d")[0] == 0
+        assert launch("stages=[peft]", "--detach")[0] == 0
+        [stack] = tmp_path.glob(".trainstack/launches/lora_tiny*")
+        shown = subprocess.check_output(["trainstack", "status", "--stack", stack.name], cwd=tmp_path, text=True)
+        assert "it waits for training in stack tiny-" in shown
+    finally:
+        hold.unlink()
+    subprocess.run(["trainstack", "wait", "--stack", stack.name], cwd=tmp_path, check=True)
     assert [run["step"] for run in runs(tmp_path, "tiny")] == [2, 4, 6]
     assert len(runs(tmp_path, "lora_tiny")) == 1
     assert stacks(tmp_path) == ["lora_tiny.peft", "tiny"]
+    assert stack.name in subprocess.run(["trainstack", "status"], cwd=tmp_path, capture_output=True, text=True).stderr
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.rglob("*.*") if file.is_file())
 
 

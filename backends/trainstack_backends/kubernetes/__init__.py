@@ -62,7 +62,7 @@ class KubernetesBackend(Backend):
     def explain(self, stack: str, jobs: Sequence[Job]) -> dict[str, str]:
         from trainstack_backends.kubernetes.explain import explain
 
-        return explain(self.namespace, stack, jobs)
+        return explain(self.namespace, stack, jobs, self.settings.order)
 
     def cancel(self, jobs: Sequence[Job]) -> None:
         grace = max(

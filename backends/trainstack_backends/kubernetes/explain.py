@@ -16,12 +16,12 @@ from trainstack_backends.kubernetes.jobs import JobObjects, is_suspended
 from trainstack_backends.kubernetes.namespace import Namespace
 
 
-def explain(namespace: Namespace, stack: str, jobs: Sequence[Job]) -> dict[str, str]:
+def explain(namespace: Namespace, stack: str, jobs: Sequence[Job], order: str) -> dict[str, str]:
     evidence = Evidence(namespace)
     waiting = [job for job in jobs if job.state == "queued" or (job.state == "running" and _lacks_pods(job.handle))]
     reasons = {job.name: job.reason or evidence.why_queued(job.handle) for job in waiting}
     if held := [job.name for job in jobs if job.state == "held"]:
-        reasons |= dict.fromkeys(held, evidence.why_nothing_is_released(stack))
+        reasons |= dict.fromkeys(held, evidence.why_nothing_is_released(stack, order))
     return {name: reason for name, reason in reasons.items() if reason}
 
 
@@ -45,12 +45,16 @@ class Evidence:
         warnings = filter(None, map(self.warning, [*pending, *objects.workloads]))
         return next(warnings, "its pods are starting" if pending else "")
 
-    def why_nothing_is_released(self, stack: str) -> str:
+    def why_nothing_is_released(self, stack: str, order: str) -> str:
+        release = self._namespace.get(kinds.WORKFLOW if order == "argo" else kinds.JOB, names.release_name(stack))
+        if release is None:
+            return "nothing is there to release it; `trainstack up` makes the release step again"
         selector = f"{names.STACK}={stack},{names.HELPER}"
         pods = self._namespace.items(kinds.POD, labelSelector=selector, fieldSelector="status.phase=Pending")
         reasons = [pod_state.start_failure(pod) or pod_state.scheduling_failure(pod) for pod in pods]
-        if not pods and (job := self._namespace.get(kinds.JOB, names.release_name(stack))):
-            reasons = [] if job["status"].get("active") or job["status"].get("succeeded") else [self.warning(job)]
+        if not pods and order != "argo":
+            status = release["status"]
+            reasons = [] if status.get("active") or status.get("succeeded") else [self.warning(release)]
         return next((f"the pod that releases it cannot start: {reason}" for reason in reasons if reason), "")
 
     def warning(self, found: Manifest) -> str:

@@ -14,8 +14,9 @@ from trainstack_cli.commands.import_launcher import compose, launcher_parameters
 @click.command()
 @launcher_parameters
 @click.option("--continue", "carry_on", is_flag=True, help="Use a run's checkpoints although its config has changed.")
+@click.option("--no-wait", is_flag=True, help="Start the first run now, whatever it was last launched after.")
 @deploy.up_options
-def command(cluster: str | None, carry_on: bool, yes: bool, detach: bool, **hydra: Any) -> None:
+def command(cluster: str | None, carry_on: bool, no_wait: bool, yes: bool, detach: bool, **hydra: Any) -> None:
     """Run a NeMo Launcher command line, with a stack for each run. Launching again resumes what has not finished.
 
     With NEMO_LAUNCHER_DEBUG=1 it prints the scripts or manifests, and runs nothing.
@@ -43,6 +44,6 @@ def command(cluster: str | None, carry_on: bool, yes: bool, detach: bool, **hydr
     if whole.plan.cluster.bcp:
         raise click.UsageError("Base Command has no stacks. Use `trainstack import launcher`, then `compile --out`.")
     os.environ.update({name: value for name, setting in whole.secrets.items() if (value := secret_value(setting))})
-    from trainstack_cli.launching import launch
+    from trainstack_cli.launching import launch, stacks_for
 
-    launch(converter, whole, cluster, carry_on=carry_on, yes=yes, detach=detach)
+    launch(stacks_for(converter, whole, cluster, no_wait=no_wait), carry_on=carry_on, yes=yes, detach=detach)

@@ -7,11 +7,15 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 from trainstack.diagnostics import Diagnostic, Rule
+from trainstack.spec.positions import KEY
 
 if TYPE_CHECKING:
     from trainstack.plan.model import KeyPath, Locate, Plan
     from trainstack.spec.cluster import Cluster
 
+UNUSED_UPSTREAM = Rule(
+    "unused-upstream", "error", "No stage waits for an `upstream` entry, so all would start at once."
+)
 UNUSED_SWEEP = Rule("unused-sweep", "error", "No stage refers to a swept param, so its values would never be tried.")
 
 _GENERAL = ("names", "commands", "paths", "resources")
@@ -59,3 +63,9 @@ def unused_sweep(plan: Plan, swept: Iterable[str]) -> Iterator[Diagnostic]:
     for name in sorted(set(swept) - {name for step in plan.steps.values() for name in step.params}):
         help = f"use `${{{{ params.{name} }}}}` in a stage, or take it out of `sweep`"
         yield UNUSED_SWEEP(f"no stage uses the swept `{name}`", help, plan.locate(("sweep", name)))
+
+
+def unused_upstream(plan: Plan, written: Iterable[str]) -> Iterator[Diagnostic]:
+    for name in sorted(set(written) - {name for step in plan.steps.values() for name in step.upstream}):
+        help = f"add `after: [{name}]` to the stages that must wait for it, or take it out"
+        yield UNUSED_UPSTREAM(f"no stage waits for the upstream `{name}`", help, plan.locate(("upstream", name, KEY)))

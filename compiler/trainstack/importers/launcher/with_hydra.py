@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import warnings
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, cast
 
@@ -21,6 +22,7 @@ from trainstack.importers.launcher.positions import in_override
 from trainstack.importers.launcher.quick import RESOLVERS, Composed
 from trainstack.importers.launcher.rules import BAD_CONFIG
 from trainstack.importers.output import FILL_IN
+from trainstack.spec.suggest import nearest
 
 
 def compose(folder: Path, overrides: Sequence[str]) -> Composed:
@@ -107,4 +109,20 @@ def _explain(error: Exception, folder: Path, overrides: Sequence[str]) -> Diagno
         mentions = (override, f"'{key}'", f"'{key}/{value}'")
         if override == getattr(error, "override", None) or any(mention in text for mention in mentions):
             at = in_override(number, override)
+            if "To append to your config" in rest and (meant := _nearest_key(folder, overrides[: number - 1], key)):
+                rest = f"Did you mean `{meant}`? {rest}"
     return BAD_CONFIG(message, " ".join(rest.split()) or "Correct it as you would for NeMo Launcher.", at)
+
+
+def _nearest_key(folder: Path, earlier: Sequence[str], key: str) -> str | None:
+    """Hydra only offers to add a mistyped key, and the trainer would then ignore it."""
+    with suppress(Refusal):
+        section, parts = compose(folder, earlier).config, key.split(".")
+        for index, part in enumerate(parts):
+            if not isinstance(section, dict):
+                break
+            if part not in section:
+                close = nearest(part, map(str, section))
+                return close and ".".join([*parts[:index], close, *parts[index + 1 :]])
+            section = section[part]
+    return None
