@@ -59,3 +59,12 @@ def test_yaml_is_read_as_typed_and_an_unknown_key_is_reported(tmp_path):
     assert role.env["LIBCUDF_CUFILE_POLICY"] == "OFF"
     assert role.command[4].endswith('a ${{x}} --scheduler-file="$SCHEDULER_FILE"')
     assert "`novel` is not carried over" in said
+
+
+def test_a_comment_in_json_hides_no_key(tmp_path):
+    text = (
+        '// mine\n{"script_command": "a http://b /* c */", /* two\n lines */\n // it\'s "big"\n "device": "gpu"} // end'
+    )
+    (tmp_path / "in.json").write_text(text)
+    role, _ = convert(tmp_path / "in.json", tmp_path)
+    assert role.env["DEVICE"] == "gpu" and "a http://b /* c */" in role.command[4]

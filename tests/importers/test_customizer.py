@@ -228,3 +228,11 @@ def test_text_that_looks_like_a_reference_stays_text(convert):
 def test_what_is_missing_is_named(data, words, convert):
     with pytest.raises(Refusal, match=words):
         convert(data)
+
+
+def test_what_would_change_in_silence_is_reported(convert):
+    job = grpo_job({"environment": {"name": "mcqa"}}, optimizer="adam_with_flat_lr", weight_decay=0.1)
+    job["config"] = job["config"] | {"prompt_template": "Q: {prompt} A: {completion}"}
+    assert left_behind(convert(job, reward="math")) == {"prompt_template", "optimizer", "--reward"}
+    with pytest.raises(Refusal, match="the rate would rise"):
+        convert(grpo_job({}, learning_rate=1e-5, min_learning_rate=1e-3))

@@ -119,3 +119,10 @@ def test_a_name_is_found_as_nemo_skills_finds_it(tmp_path, monkeypatch):
     assert str(find_config(None, None, environ)) == "flag/x.yaml"
     with pytest.raises(Refusal, match=r"absent/x\.yaml"):
         find_config("x", "absent", environ)
+
+
+@pytest.mark.parametrize(
+    "arguments", ["[-C, h100]", "[-Ch100]", "['-C h100']", "[--constraint, h100]", "[--constraint=h100]"]
+)
+def test_an_sbatch_option_is_read_in_each_of_its_forms(arguments, convert):
+    assert convert(f"{SLURM}extra_sbatch_args: {arguments}")[0]["slurm"]["options"] == {"constraint": "h100"}

@@ -36,7 +36,7 @@ def test_an_experiment_compiles_for_kubernetes(text, tmp_path):
     text += "".join(f"{key}: {value}\n" for key, value in defaults.items() if key not in yaml.safe_load(text))
     (tmp_path / "experiment.yaml").write_text(text)
     for name in re.findall(r"\w+\.py", text):
-        (tmp_path / name).touch()
+        (tmp_path / name).write_text("".join(f"def {each}(**_): ...\n" for each in re.findall(r"\.py:(\w+)", text)))
 
     assert trainstack.compile_experiment(tmp_path / "experiment.yaml", ROOT / "clusters/example.yaml")
 

@@ -31,8 +31,9 @@ def test_the_guides_stages_wait_for_their_inputs(shared):
 
 @pytest.mark.parametrize("page", ["recipes.md", "from-curator.md"])
 def test_the_examples_in_the_docs_pass_the_checks(page, shared, tmp_path):
-    examples = re.findall(r"```yaml\n(name: .*?)```", (ROOT / "docs" / page).read_text(), re.S)
-    (tmp_path / "rewards.py").touch()
+    text = (ROOT / "docs" / page).read_text()
+    examples = re.findall(r"```yaml\n(name: .*?)```", text, re.S)
+    (tmp_path / "rewards.py").write_text("".join(re.findall(r"```python\n(def .*?)```", text, re.S)))
     assert examples
     for example in examples:
         (tmp_path / "experiment.yaml").write_text(example)

@@ -118,7 +118,7 @@ MEGATRON = "recipe: megatron/pretrain\n" + GPT
         (GRPO + "  reward: mine.py:score", "recipe-needs", "mine.py:score"),
         (MCQA + "  generations: 1", "bad-value", "1"),
         (MCQA + "training: {global_batch: 12}", "indivisible-generations", "12"),
-        (MCQA + "training: {global_batch: 8, micro_batch: 3}", "indivisible-batch", "8"),
+        (MCQA + "training: {global_batch: 8, micro_batch: 3}", "indivisible-generations", "8"),
         (MCQA + "  eval_dataset: a/b\n  extra: {num_generations_eval: 4}", "indivisible-generations", "4"),
         (MCQA + "  completion_length: 1024", "recipe-conflict", "1024"),
         (MCQA + "  extra: {steps_per_generation: 77}", "recipe-conflict", "77"),

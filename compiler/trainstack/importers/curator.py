@@ -8,10 +8,12 @@ from pydantic import ConfigDict, Field, NonNegativeInt, PositiveInt
 from trainstack.diagnostics import Rule
 from trainstack.importers.foreign import Source
 from trainstack.importers.output import Imported, as_yaml, clean_name, escape
+from trainstack.importers.secrets import holds_secret, showing_no_secret
 from trainstack.recipes.curator import Curator
 from trainstack.spec.document import load_document
 
 ASSUMED_SIZE = Rule("assumed-size", "warning", "Curator's settings do not say how many nodes and GPUs to use.")
+ASSUMED_INTERFACE = Rule("assumed-interface", "note", "Curator's settings name no network interface.")
 
 
 class _Settings(Curator):
@@ -22,10 +24,19 @@ class _Settings(Curator):
     container_image: str | None = None
 
 
+@showing_no_secret
 def import_curator(path: Path, nodes: int | None = None, gpus: int | None = None) -> Imported:
     document = load_document(path)
     source = Source(document.data, document.locate)
     settings = source.read(_Settings)
+    command = settings.script_command
+    if holds_secret(command if isinstance(command, str) else " ".join(command)):
+        cure = "write `$NAME` in its place, in a command that is text; import again, and add `secrets: [NAME]`"
+        source.lack(("script_command",), "`script_command` holds a secret, which would be in every manifest", cure)
+    source.stop_if_lacking()
+    if not settings.interface:
+        cure = "if the nodes have no `eth0`, remove `with.interface`, and the one that peers reach is used"
+        source.notes.append(ASSUMED_INTERFACE("the network interface is Curator's default, `eth0`", cure))
     if settings.container_entrypoint:
         source.drop(("container_entrypoint",), "trainstack starts the scheduler and the workers itself")
     options = settings.model_dump(include=set(Curator.model_fields) - {"container_entrypoint"}, exclude_unset=True)

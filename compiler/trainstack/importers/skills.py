@@ -11,7 +11,8 @@ from pydantic import AliasChoices, BeforeValidator, Field
 from trainstack.diagnostics import Refusal, Rule
 from trainstack.importers.foreign import Foreign, Source
 from trainstack.importers.output import Imported, as_yaml, clean_name, escape
-from trainstack.importers.skills_variables import Variables, expand, may_hold_secret, read_variables, without_secrets
+from trainstack.importers.secrets import may_hold_secret, showing_no_secret
+from trainstack.importers.skills_variables import Variables, expand, read_variables
 from trainstack.plan.model import KeyPath
 from trainstack.spec.cluster import Cluster
 from trainstack.spec.document import load_document
@@ -23,6 +24,18 @@ NO_SKILLS_CONFIG = Rule("no-skills-config", "error", "No NeMo-Skills cluster con
 
 _PLACEHOLDER = re.compile(r"\?\?\?|<[^<>]+>")
 _TIME = re.compile(r"(?:([0-9]{1,5})-)?([0-9]{1,7}(?::[0-9]{1,2}){0,3})")
+_SHORT_OPTIONS = {
+    "A": "account",
+    "C": "constraint",
+    "c": "cpus-per-task",
+    "J": "job-name",
+    "L": "licenses",
+    "p": "partition",
+    "q": "qos",
+    "t": "time",
+    "w": "nodelist",
+    "x": "exclude",
+}
 _NO_EFFECT = {
     "num_workers": "it only set how many threads submit jobs",
     "skip_hf_home_check": "recipes keep their models on the workspace, so there is nothing to check",
@@ -97,15 +110,8 @@ def find_config(name: str | None, config_dir: Path | None, environ: Mapping[str,
     return path
 
 
+@showing_no_secret
 def import_skills(path: Path, environ: Mapping[str, str] = os.environ) -> Imported:
-    try:
-        imported = _import(path, environ)
-    except Refusal as refusal:
-        raise Refusal(*without_secrets(refusal.diagnostics)) from None
-    return imported._replace(notes=without_secrets(imported.notes))
-
-
-def _import(path: Path, environ: Mapping[str, str]) -> Imported:
     document = load_document(path)
     source = Source(document.data, document.locate)
     config = source.read(_Config)
@@ -213,9 +219,7 @@ def _slurm(config: _Config, source: Source, environ: Mapping[str, str]) -> dict[
         source.drop(("default_timeout",), "limits go by partition, and none is named")
     limits = dict.fromkeys(partitions, config.default_timeout) | config.timeouts
     options: dict[str, Any] = {"mail-type": config.mail_type, "mail-user": config.mail_user}
-    for argument in config.extra_sbatch_args:
-        name, *value = re.split("[= ]", argument.strip().lstrip("-"), maxsplit=1)
-        options[name] = value[0] if value else True
+    options |= _sbatch_options(config.extra_sbatch_args, source)
     if config.job_name_prefix:
         _is_filled(config.job_name_prefix, source, ("job_name_prefix",), "or remove it")
     ssh = _ssh(config.ssh_tunnel, source, environ) if config.ssh_tunnel else {}
@@ -234,6 +238,21 @@ def _slurm(config: _Config, source: Source, environ: Mapping[str, str]) -> dict[
         "options": {name: value for name, value in options.items() if value},
     }
     return {key: value for key, value in slurm.items() if value}
+
+
+def _sbatch_options(arguments: list[str], source: Source) -> dict[str, Any]:
+    """An option's value may follow it in the same entry or in the next."""
+    options: dict[str, Any] = {}
+    name = None
+    for index, argument in enumerate(argument.strip() for argument in arguments):
+        if found := re.fullmatch(r"(?s)(?:--([\w-]+)|-(\w))[= ]?\s*(.*)", argument):
+            name = found[1] or _SHORT_OPTIONS.get(found[2], found[2])
+            options[name] = found[3] or True
+        elif name and options[name] is True:
+            options[name] = argument
+        else:
+            source.lack(("extra_sbatch_args", index), f"`{argument}` is not an option", "write it as `--name=value`")
+    return options
 
 
 def _ssh(tunnel: _Tunnel, source: Source, environ: Mapping[str, str]) -> dict[str, Any]:

@@ -1,22 +1,18 @@
 """The variables of a NeMo-Skills config. Names are carried over; the value of a secret never is."""
 
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 
-from trainstack.diagnostics import Diagnostic
 from trainstack.importers.foreign import Source
 from trainstack.importers.output import NOT_CARRIED
+from trainstack.importers.secrets import may_hold_secret
 from trainstack.plan.model import KeyPath
 
 # NeMo-Skills forwards these whether or not they are listed.
 _ALWAYS_FORWARDED = (
     *("HF_TOKEN", "WANDB_API_KEY", "NGC_API_KEY"),
     *("NVIDIA_API_KEY", "OPENAI_API_KEY", "AZURE_OPENAI_API_KEY"),
-)
-# A name such as `HF_TOKEN` with a value, or a URL with a password.
-_SECRET = re.compile(
-    r"(TOKEN|KEY|SECRET|PASSWORD|PASSWD|CREDENTIALS?)(_\w{0,40})?\s*[=:]|://[^/:]*:[^/]*@", re.IGNORECASE
 )
 _NAME = "[A-Za-z_][A-Za-z0-9_]*"
 
@@ -26,20 +22,6 @@ class Variables:
     env: dict[str, str] = field(default_factory=dict)
     required: list[str] = field(default_factory=list)
     optional: list[str] = field(default_factory=list)
-
-
-def may_hold_secret(text: str) -> bool:
-    return bool(_SECRET.search(text))
-
-
-def without_secrets(notes: Iterable[Diagnostic]) -> list[Diagnostic]:
-    """The notes, without the source lines that might show a secret."""
-    return [
-        note._replace(position=note.position._replace(source_line=""))
-        if note.position and may_hold_secret(note.position.source_line)
-        else note
-        for note in notes
-    ]
 
 
 def read_variables(source: Source, **lists: list[str]) -> Variables:

@@ -111,7 +111,7 @@ class Drafter:
             return None
         as_given = stage = self._validate(filler, filled, path)
         if stage is not None and any(role.recipe for role in stage[1].values()):
-            expanded = self._expand_recipes(filled, path)
+            expanded = self._expand_recipes(filled, stage[1], path)
             filled = None if expanded is None else self._fill(filler, {}, expanded, path)
             stage = None if filled is None else self._validate(filler, filled, path)
         self._report(filler.problems)
@@ -187,7 +187,9 @@ class Drafter:
             del specs[""]
         return group, dict(sorted(specs.items(), key=lambda item: (item[1].service, item[0])))
 
-    def _expand_recipes(self, filled: Mapping[str, dict[str, Any]], path: KeyPath) -> dict[str, Any] | None:
+    def _expand_recipes(
+        self, filled: Mapping[str, dict[str, Any]], roles: Mapping[str, Stage], path: KeyPath
+    ) -> dict[str, Any] | None:
         """The stage as if its ordinary keys had been written out."""
         from trainstack.recipes import expand
 
@@ -200,8 +202,12 @@ class Drafter:
             keys = {key: value for key, value in keys.items() if key not in self.faulty.get(str(path[1]), ())}
             written[role] = map_text(keys, as_source) | {key: keys[key] for key in keys.keys() & {"script"}}
             if not is_null(keys.get("recipe")):
+                code = self._find_code(roles[role].code, at) if role in roles else None
+                files = code.files if code and code.files else None  # a release's code is known only by its digest
                 try:
-                    written[role] = as_written(expand(written[role], within(self._locate, at), self._cluster_env))
+                    written[role] = as_written(
+                        expand(written[role], within(self._locate, at), self._cluster_env, files)
+                    )
                 except Refusal as refusal:
                     self._report(refusal.diagnostics)
                     return None

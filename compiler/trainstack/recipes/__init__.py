@@ -13,6 +13,8 @@ from trainstack.spec.suggest import did_you_mean
 from trainstack.spec.validation import validate
 
 if TYPE_CHECKING:
+    from pathlib import Path
+
     from trainstack.plan.model import Locate
 
 __all__ = ["Job", "Recipe", "expand"]
@@ -42,7 +44,12 @@ _MERGED_BY_KEY = ("env", "runtime_env", "files")
 _JOINED = ("secrets", "optional_secrets", "ignore", "needs")
 
 
-def expand(stage: Mapping[str, Any], locate: Locate, set_by_cluster: Collection[str] = ()) -> dict[str, Any]:
+def expand(
+    stage: Mapping[str, Any],
+    locate: Locate,
+    set_by_cluster: Collection[str] = (),
+    code: Mapping[str, Path] | None = None,
+) -> dict[str, Any]:
     """The stage with its recipe spelt out. What is written on the stage wins. `locate` starts at the stage."""
     kind = find(str(stage["recipe"]), locate(("recipe",)))
     written = {key: value for key, value in stage.items() if not is_null(value)}
@@ -52,7 +59,7 @@ def expand(stage: Mapping[str, Any], locate: Locate, set_by_cluster: Collection[
     except Refusal as refusal:
         refusals += refusal.diagnostics
     try:
-        job = Job(written, locate)
+        job = Job(written, locate, code)
     except Refusal as refusal:
         refusals += refusal.diagnostics
     if refusals:

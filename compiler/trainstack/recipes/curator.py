@@ -1,13 +1,16 @@
 """A NeMo Curator command on a Dask cluster. The options are those of Curator's `SlurmJobConfig` and `to_script`."""
 
+import re
 from typing import Any, Literal
 
 from pydantic import Field
 
 from trainstack.recipes.recipe import CONFLICT, MODEL_CACHE, NEEDS, OUTPUT, Job, Recipe
+from trainstack.spec.scalars import BAD_QUANTITY
 
 # The last image with a Dask-based Curator, 0.8.
 IMAGE = "nvcr.io/nvidia/nemo:25.04"
+_MEMORY_LIMIT = re.compile(r"(?i)auto|[\d.e+ -]*([kmgtp]i?)?b? *|.*\$\{\{.*")
 
 
 class Curator(Recipe):
@@ -32,6 +35,9 @@ class Curator(Recipe):
         device = self.device or ("gpu" if job.spec.gpus else "cpu")
         if device == "gpu" and not job.spec.gpus:
             job.report(NEEDS, ("with", "device"), "`device: gpu`, but the stage has no GPUs", "set `gpus`")
+        if not _MEMORY_LIMIT.fullmatch(self.cpu_worker_memory_limit):
+            at, cure = ("with", "cpu_worker_memory_limit"), "write a size such as `30GB`, `auto`, or 0 for no limit"
+            job.report(BAD_QUANTITY, at, f"Dask cannot read `{self.cpu_worker_memory_limit}` as a size", cure)
         folder = self.job_dir.rstrip("/") + ("/shard-${{ shard }}" if job.spec.shards > 1 else "")
         for_curator = {
             **self.model_dump(exclude={"script_command", "add_scheduler_file", "add_device"}, exclude_none=True),

@@ -1,5 +1,7 @@
 """The options that the recipes for Hugging Face models share."""
 
+import posixpath
+import re
 import string
 from typing import Annotated, Any
 
@@ -58,8 +60,11 @@ class FineTuning(Recipe):
                 self.check_file_travels(job, key, path)
 
     def check_file_travels(self, job: Job, key: str, path: str | None) -> None:
-        if path and not path.startswith(("/", "${{")) and not job.spec.code:
-            cure = f"upload it with `code: [{path}]`, or give its absolute path on a volume"
+        if not path or path.startswith(("/", "${{")):
+            return
+        is_one_file = not re.search(r"[*?\[{]|\.\.|^~", path)
+        if not job.spec.code or (job.code and is_one_file and posixpath.normpath(path) not in job.code):
+            cure = f"add {path} to the stage's `code`, or give its absolute path on a volume"
             job.report(NEEDS, ("with", key), f"the job has no copy of `{path}`", cure)
 
 

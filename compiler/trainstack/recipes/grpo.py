@@ -1,7 +1,10 @@
 """Reinforcement learning with TRL's GRPO."""
 
+import ast
 import math
+import posixpath
 import re
+from pathlib import Path
 from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt
@@ -9,6 +12,7 @@ from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, P
 from trainstack.diagnostics import Rule
 from trainstack.recipes.recipe import CONFLICT, NEEDS, Job, script
 from trainstack.recipes.trl import Trl
+from trainstack.spec.suggest import did_you_mean
 from trainstack.spec.training import Training
 
 SPLIT_GROUP = Rule(
@@ -26,8 +30,8 @@ def reward_file(reward: str) -> str | None:
 
 
 def check_reward(reward: str) -> str:
-    if reward not in BUILT_IN_REWARDS and not re.fullmatch(r"(.+\.py|\w+(\.\w+)*):\w+", reward):
-        raise ValueError(f"`{reward}` is not a reward: {_NAME_A_REWARD}")
+    if reward not in BUILT_IN_REWARDS and not re.fullmatch(r"([^,]+\.py|\w+(\.\w+)*):\w+", reward):
+        raise ValueError(f"`{reward}` is not a reward: {_NAME_A_REWARD}; several go in a list")
     return reward
 
 
@@ -35,6 +39,23 @@ Rewards = Annotated[
     list[Annotated[str, AfterValidator(check_reward)]],
     BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
 ]
+
+
+def _check_function(job: Job, file: Path, name: str) -> None:
+    """As far as reading shows. The file is not run here, and may be written for a later Python."""
+    try:
+        module = ast.parse(file.read_bytes())
+    except (SyntaxError, ValueError, RecursionError):
+        return
+    functions = {each.name: each for each in module.body if isinstance(each, ast.FunctionDef | ast.AsyncFunctionDef)}
+    if function := functions.get(name):
+        if not function.args.kwarg and not function.decorator_list:
+            message = f"TRL passes a reward more arguments than `{name}` in {file.name} takes"
+            job.report(NEEDS, ("with", "reward"), message, "end its parameters with `**columns`")
+    elif not {name, "*"} & {getattr(each, key, None) for each in ast.walk(module) for key in ("id", "name", "asname")}:
+        job.report(
+            NEEDS, ("with", "reward"), f"{file.name} has no `{name}`", did_you_mean(name, functions, "define it there")
+        )
 
 
 class Grpo(Trl):
@@ -76,6 +97,8 @@ class Grpo(Trl):
             job.report(NEEDS, ("recipe",), "GRPO needs `with.reward`", _NAME_A_REWARD)
         for reward in self.reward:
             self.check_file_travels(job, "reward", reward_file(reward))
+            if job.code and (file := job.code.get(posixpath.normpath(reward_file(reward) or ""))):
+                _check_function(job, file, reward.rpartition(":")[2])
         stage = super().stage(job)
         settings = stage["files"]["trl.json"]
         self._check_batches(job, settings["arguments"])
@@ -93,11 +116,10 @@ class Grpo(Trl):
 
     def _check_batches(self, job: Job, arguments: dict[str, Any]) -> None:
         batch, unit = job.settled["global_batch"], self._smallest_batch(job)
-        if batch % self.generations:
+        if batch % unit:
             nearest = " or ".join(str(count * unit) for count in (batch // unit, batch // unit + 1) if count)
-            message = (
-                f"global_batch {batch} counts completions, and is not a multiple of generations {self.generations}"
-            )
+            factors = f"generations {self.generations} and of micro_batch x ranks"
+            message = f"global_batch {batch} counts completions, and is not a multiple of {factors}"
             job.report(SPLIT_GROUP, ("training", "global_batch"), message, f"set global_batch to {nearest}")
         group, each = (
             arguments.get("num_generations_eval") or self.generations,

@@ -45,7 +45,9 @@ class Recipe(Spec):
 class Job:
     """The stage that names a recipe: its size, `model` and `training`."""
 
-    def __init__(self, written: Mapping[str, Any], locate: Locate) -> None:
+    def __init__(self, written: Mapping[str, Any], locate: Locate, code: Mapping[str, Path] | None = None) -> None:
+        self.code = code
+        """The files of its `code`, by their names in the job. None where they are not at hand."""
         self.recipe = str(written["recipe"])
         self.spec = validate(Stage, {key: written[key] for key in _SHOWN_TO_RECIPES if key in written}, locate)
         self.processes = self.spec.processes or self.spec.gpus or 1
@@ -100,19 +102,21 @@ class Job:
         extra: Mapping[str, Any],
         path: KeyPath = ("with", "extra"),
         spell: Callable[[str], str] = str,
+        options: Mapping[str, str] | None = None,
     ) -> dict[str, Any]:
-        """The trainer's settings, by dotted name. `extra` may replace a default, but nothing that is fixed."""
+        """The trainer's settings, by dotted name. `extra` may replace a default, but nothing that is fixed.
+
+        `options` names the recipe's option for each fixed setting that has one.
+        """
         given = {}
         for written, value in _leaves(extra):
             key = spell(".".join(written))
             given[key] = value
             if any(f"{name}.".startswith(f"{key}.") or key.startswith(f"{name}.") for name in fixed):
-                self.report(
-                    CONFLICT,
-                    (*path, *written),
-                    f"`{self.recipe}` sets `{key}` itself",
-                    "remove it; sizes and layout go in the stage's `nodes`, `gpus`, `model` and `training`",
-                )
+                cure = "remove it; sizes and layout go in the stage's `nodes`, `gpus`, `model` and `training`"
+                if options and key in options:
+                    cure = f"write it as `with.{options[key]}`"
+                self.report(CONFLICT, (*path, *written), f"`{self.recipe}` sets `{key}` itself", cure)
         return {**defaults, **fixed, **given}
 
 

@@ -5,11 +5,25 @@ from typing import Any, ClassVar
 from pydantic import Field, PositiveFloat, PositiveInt
 
 from trainstack.recipes.fine_tuning import FineTuning, Template, lora_rules
-from trainstack.recipes.recipe import FINISHED, MODEL_CACHE, NEEDS, OUTPUT, UNSUPPORTED, Job, file, nested, script
+from trainstack.recipes.recipe import (
+    CONFLICT,
+    FINISHED,
+    MODEL_CACHE,
+    NEEDS,
+    OUTPUT,
+    UNSUPPORTED,
+    Job,
+    file,
+    nested,
+    script,
+)
+from trainstack.sizing.models import MODELS, find_model
+from trainstack.sizing.shape import Shape
 from trainstack.spec.training import Training
 
 IMAGE = "huggingface/trl:1.21.0"
 
+_OPTIONS = {"beta": "beta", "num_generations": "generations", "max_completion_length": "completion_length"}
 _OPTIMIZERS = {"adam": "adamw_torch", "adam-8bit": "adamw_bnb_8bit", "adafactor": "adafactor", "sgd": "sgd"}
 
 
@@ -53,7 +67,9 @@ class Trl(FineTuning):
             **_layout(training, job),
             **self.own_arguments(training),
         }
-        arguments = job.with_extra(fixed | dict.fromkeys(self.reserved), self._defaults(training), self.extra)
+        arguments = job.with_extra(
+            fixed | dict.fromkeys(self.reserved), self._defaults(training), self.extra, options=_OPTIONS
+        )
         settings = {
             "trainer": self.trainer,
             "teacher": training.teacher,
@@ -157,6 +173,11 @@ def _layout(training: Training, job: Job) -> dict[str, Any]:
     return values
 
 
+def _published(name: str) -> Shape | None:
+    """Someone's own model of the same name may have more tokens."""
+    return find_model(name) if name.partition("/")[0] in {known.partition("/")[0] for known in MODELS} else None
+
+
 class Sft(Trl):
     """Supervised fine-tuning on `text`, `messages`, or `prompt` and `completion`."""
 
@@ -186,6 +207,11 @@ class Distill(Sft):
         if not isinstance(teacher, str) or teacher.endswith(".json"):
             cure = "set `training.teacher` to a Hub name or a folder, with the vocabulary of `model`"
             job.report(NEEDS, ("training", "teacher"), "distillation needs a teacher's weights", cure)
+        elif isinstance(job.spec.model, str) and not self.weights:
+            sizes = [shape.vocab for name in (job.spec.model, teacher) if (shape := _published(name))]
+            if len(set(sizes)) > 1:
+                message = f"the teacher has a vocabulary of {sizes[1]:,}, and the student one of {sizes[0]:,}"
+                job.report(CONFLICT, ("training", "teacher"), message, "choose a teacher with the student's vocabulary")
         return super().stage(job)
 
 

@@ -17,6 +17,8 @@ from trainstack.spec.positions import KeyPath, Source
 
 UNREADABLE_FILE = Rule("unreadable-file", "error", "A file is missing, cannot be opened, or is not UTF-8 or UTF-16.")
 
+_TEXT_OR_COMMENT = re.compile(r"""(?s)"(?:[^"\\]|\\.)*+"?|'[^'\n]*'|(?<![:\w/])(//[^\r\n]*|/\*.*?(?:\*/|\Z))""")
+
 
 class Document(NamedTuple):
     """A spec that is ready to plan. A lock file or an importer can make one with no spec file behind it."""
@@ -85,7 +87,14 @@ def _as_yaml_escape(escape: re.Match[str]) -> str:
     return f"\\U{ord(character):08x}" if character else escape[0]
 
 
+def _blank_if_comment(found: re.Match[str]) -> str:
+    return re.sub(r"[^\r\n]", " ", found[0]) if found[1] else found[0]
+
+
 def _parse(text: str, file: str, folder: Path | None) -> list[Document]:
+    if file.lower().endswith((".json", ".jsonc")) and text.lstrip().startswith(("{", "[", "/")):
+        # To YAML, a comment would be the start of the next key.
+        text = _TEXT_OR_COMMENT.sub(_blank_if_comment, text)
     if text.lstrip().startswith(("{", "[")):
         # JSON escapes an emoji as two surrogates, which YAML refuses.
         text = re.sub(r"(?i)(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2})|\\.", _as_yaml_escape, text)

@@ -11,7 +11,8 @@ from trainstack.importers.customizer.published import TEACHERS, find_target, fin
 from trainstack.importers.customizer.schema import Config, Distillation, Hyperparameters, Request, Target
 from trainstack.importers.customizer.stages import fine_tune, hub_name, pod_options
 from trainstack.importers.foreign import Source
-from trainstack.importers.output import FILL_IN, Imported, as_yaml, clean_name, escape
+from trainstack.importers.output import FILL_IN, Imported, as_yaml, clean_name, escape, not_carried
+from trainstack.importers.secrets import showing_no_secret
 from trainstack.spec.plain import as_written
 from trainstack.spec.suggest import did_you_mean
 
@@ -36,6 +37,7 @@ class Given(NamedTuple):
     reward: str | None
 
 
+@showing_no_secret
 def import_customizer(
     paths: Sequence[Path], only: str | None = None, teacher: str | None = None, reward: str | None = None
 ) -> Imported:
@@ -181,7 +183,22 @@ def _job(request: Request, source: Source, catalogue: Catalogue, given: Given) -
         source.drop(("hyperparameters", key), f"it has no effect on this `{recipe}` stage")
     if recipe == "trl/grpo":
         grpo.report_unused(job.grpo, source)
-    return _completed(stage, job, given, source.at("hyperparameters"), may_guess=False)
+    _check_optimizer(job, recipe, source)
+    stage = _completed(stage, job, given, source.at("hyperparameters"), may_guess=False)
+    used = {"teacher": stage["training"].get("teacher"), "reward": stage["with"].get("reward")}
+    for flag, value in {"teacher": _on_the_hub(given.teacher, catalogue), "reward": given.reward}.items():
+        if value and used[flag] not in (None, value):
+            source.notes.append(not_carried(f"--{flag}", f"this job names its own, `{used[flag]}`", source.locate(())))
+    return stage
+
+
+def _check_optimizer(job: Hyperparameters, recipe: str, source: Source) -> None:
+    if (job.optimizer or "").startswith("adam_") and job.weight_decay:
+        why = f"`{recipe}` has AdamW, which applies `weight_decay` apart from the gradient"
+        source.drop(("hyperparameters", "optimizer"), why)
+    if job.learning_rate and (job.min_learning_rate or 0) > job.learning_rate:
+        message = "`min_learning_rate` is above `learning_rate`, so the rate would rise"
+        source.lack(("hyperparameters", "min_learning_rate"), message, "lower it, or remove it")
 
 
 def _stage(

@@ -108,6 +108,8 @@ def fine_tune(config: Config, index: int, model: str, job: Hyperparameters, sour
         training["teacher"] = job.distillation.teacher
     if recipe.endswith(("sft", "distill")) and template:
         options["prompt_template"] = template
+    elif template and not is_columns_alone(template):
+        source.drop(("prompt_template",), f"`{recipe}` takes each row's prompt as it is")
     if merged and recipe.startswith("trl"):
         options["merge"] = True
     size = {"nodes": option.num_nodes} if option.num_nodes > 1 else {}

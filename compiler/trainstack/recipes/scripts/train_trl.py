@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import functools
 import json
+import math
 import os
 import shutil
 import signal
@@ -65,7 +66,10 @@ class Progress(transformers.TrainerCallback):  # type: ignore[misc]
             Path(args.output_dir, f"checkpoint-{state.global_step}", COMPLETE).touch()
         self.saved_at = time.monotonic()
 
-    def on_log(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+    def on_log(self, args: Any, state: Any, control: Any, logs: dict[str, Any], **_: Any) -> None:
+        # TRL would go on to the end, and learn nothing.
+        if "reward" in logs and (logs["reward"] is None or math.isnan(logs["reward"])):
+            sys.exit("no reward function gave a number for any completion since the last log")
         if not state.is_world_process_zero:
             return
         # The history is restored on resuming. The trainer's own `train_loss` is wrong after that, so it is left out.
