@@ -110,8 +110,11 @@ def carry_on(backend: Backend, moves: Collection[Handover], observed: Observed) 
             raise Refusal(NOTHING_TO_CONTINUE(message, "Let `trainstack up` run it afresh."))
     superseded = {identity for entry, earlier, _ in moves for identity in (entry.identity, earlier["identity"])}
     ended = {record.identity for record in observed.records.values() if record.state}
+    # A target can be seconds late in reporting that a job has started.
+    writing = {name for record in observed.records.values() for name in record.holders}
     for job in observed.jobs:
-        if job.tag.identity in superseded - ended and job.state == RUNNING:
+        is_running = job.state == RUNNING or (job.state in ACTIVE and job.name in writing)
+        if job.tag.identity in superseded - ended and is_running:
             raise Refusal(RUNNING_STAGE(f"{job.tag.key} is running", "End it first with `trainstack stop`."))
     _cancel_jobs(backend, observed, superseded)
     Workspace(backend).call(

@@ -13,6 +13,7 @@ from trainstack_backends.backend import Job, Tag
 from trainstack_backends.decide import decide
 from trainstack_backends.deployment import Entry
 from trainstack_backends.observe import Observed, RunRecord
+from trainstack_backends.operations import carry_on, handovers
 
 PLAN = trainstack.plan_experiment(
     parse_document(
@@ -115,3 +116,14 @@ def test_a_started_job_that_is_between_nodes_counts_as_running():
 
     with pytest.raises(trainstack.Refusal, match="prepare is running, and this would replace it"):
         decide(PLAN, ENTRIES, world, "me")
+
+
+def test_continue_cancels_no_job_that_has_started_before_its_target_says_so():
+    queued, old = job("report", "queued"), ENTRIES["report"]
+    live = record("report", [None], live=True)
+    live.shards[0]["holder"] = queued.name
+    world = observed([queued], report=live)
+    moves = handovers([replace(old, identity="new", folder="/new")], world, unfinished_only=True)
+
+    with pytest.raises(trainstack.Refusal, match="report is running"):
+        carry_on(None, moves, world)

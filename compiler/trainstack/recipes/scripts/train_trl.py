@@ -5,6 +5,7 @@ TRL's own scripts ignore unknown settings, and never resume by themselves.
 
 from __future__ import annotations
 
+import atexit
 import contextlib
 import dataclasses
 import functools
@@ -17,7 +18,7 @@ import string
 import sys
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NoReturn
 
 import datasets
 import torch
@@ -199,6 +200,14 @@ def prepare_grpo(settings: dict[str, Any], arguments: Any, train: Any, held_out:
     return make, train, held_out and grpo_task.with_prompts(held_out, names, settings["eval_dataset"])
 
 
+def exit_without_freeing() -> NoReturn:
+    """Freeing the trainer can deadlock with a thread of its process group, and the job would then keep its nodes."""
+    atexit._run_exitfuncs()  # loggers send their last entries
+    sys.stdout.flush()
+    sys.stderr.flush()
+    os._exit(0)
+
+
 def main() -> None:
     settings = json.loads(Path(sys.argv[1]).read_text(encoding="utf-8"))
     output = Path(settings["output"])
@@ -237,6 +246,7 @@ def main() -> None:
         if settings["merge"]:
             merge_adapter(output, trainer, model.dtype)
         (output / "finished").touch()
+    exit_without_freeing()
 
 
 if __name__ == "__main__":
