@@ -15,6 +15,7 @@ from trainstack_backends.backend import Job
 from trainstack_backends.deployment import Entry
 from trainstack_backends.observe import Observed
 from trainstack_backends.states import ACTIVE, BLOCKED, HELD, RUNNING, StepState, step_states
+from trainstack_backends.upstream import stuck_upstream, unknown_upstream, waits_wrongly
 
 if TYPE_CHECKING:
     from trainstack.plan.model import Plan
@@ -25,12 +26,6 @@ FOLDER_TAKEN = Rule("folder-taken", "error", "A stage's output folder holds the 
 UNKNOWN_STAGE = Rule("unknown-stage", "error", "A command names a stage or sweep point that does not exist.")
 WORK_LEFT_BEHIND = Rule("work-left-behind", "warning", "A stage starts afresh, although it has unfinished work.")
 NEEDS_RETRY = Rule("needs-retry", "warning", "A stage failed or was stopped, and `up` leaves it so.")
-UNKNOWN_UPSTREAM = Rule(
-    "unknown-upstream", "error", "A new `upstream` entry names a stage that its stack does not have."
-)
-UPSTREAM_UNFINISHED = Rule(
-    "upstream-unfinished", "warning", "An `upstream` stage has not finished, and is not under way."
-)
 
 
 @dataclass
@@ -65,7 +60,7 @@ def decide(
         # A scheduler's dependency is on one job, and breaks when that job is replaced.
         outdated = job and job.state != RUNNING and found.state != RUNNING and job.tag.revision != step.revision
         orphaned = job and job.state == HELD and not renewed.isdisjoint(step.needs)
-        submitting = key in chosen and bool(found.lacks_job or outdated or orphaned or _waits_wrongly(found, observed))
+        submitting = key in chosen and bool(found.lacks_job or outdated or orphaned or waits_wrongly(found, observed))
         if submitting:
             names[key] = job_name(plan.experiment, plan.stack, step.stage, step.identity, found.attempt)
             renewed.add(key)
@@ -94,23 +89,13 @@ def decide(
     decision.cancel = [job for job in replaced if job.state in ACTIVE or job.name in decision.pending]
 
     refuse_on_error(_foreign_jobs(plan, observed, owner))
-    refuse_on_error(dict.fromkeys(_unknown_upstream(plan, states, chosen, observed)))
+    refuse_on_error(dict.fromkeys(unknown_upstream(plan, states, chosen, observed)))
     refuse_on_error(
         [*running_stages(plan, planned, observed, replaced), *_taken_folders(plan, states, chosen, observed)]
     )
     decision.warnings = [*_left_behind(plan, decision, observed), *_awaiting_retry(states, chosen)]
-    decision.warnings += _stuck_upstream(states, chosen)
+    decision.warnings += stuck_upstream(states, chosen)
     return decision
-
-
-def _waits_wrongly(found: StepState, observed: Observed) -> bool:
-    """Whether a job that has not started was submitted to wait for other `upstream` jobs than it now must."""
-    job, deployed = found.job, observed.deployed.get(found.entry.key)
-    if job is None or RUNNING in (job.state, found.state):
-        return False
-    if deployed and deployed.upstream != found.entry.upstream:
-        return job.state == HELD or bool(found.upstream)
-    return any(other.submitted > job.tag.submitted for other in found.upstream)
 
 
 def _chosen(plan: Plan, only: tuple[str, ...]) -> set[str]:
@@ -205,29 +190,6 @@ def _left_behind(plan: Plan, decision: Decision, observed: Observed) -> Iterator
                 f"To carry on from that work, run `trainstack continue --stage {entry.stage}` in place of `up`.",
                 plan.locate(("stages", entry.stage)),
             )
-
-
-def _unknown_upstream(
-    plan: Plan, states: Mapping[str, StepState], chosen: set[str], observed: Observed
-) -> Iterator[Diagnostic]:
-    """An entry that was right once is no error: the stack's other steps must stay within reach."""
-    for key, found in states.items():
-        deployed = observed.deployed.get(key)
-        if key in chosen and found.state == BLOCKED and not (deployed and deployed.upstream == found.entry.upstream):
-            cure = "Run `up` on that stack first, and copy `identity` and `output` from its `status --format json`."
-            for other in (other for other in found.upstream if not other.is_known):
-                yield UNKNOWN_UPSTREAM(f"{other.title} {other.obstacle}", cure, plan.locate(("upstream",)))
-
-
-def _stuck_upstream(states: Mapping[str, StepState], chosen: set[str]) -> Iterator[Diagnostic]:
-    blocked = (found for key, found in states.items() if key in chosen and found.state == BLOCKED)
-    for other in dict.fromkeys(other for found in blocked for other in found.upstream if other.obstacle):
-        cure = (
-            "Get it running, and run this again."
-            if other.is_known
-            else "Bring `upstream` up to date, or `launch` again."
-        )
-        yield UPSTREAM_UNFINISHED(f"{other.title} {other.obstacle}, so what waits for it is blocked", cure)
 
 
 def _awaiting_retry(states: Mapping[str, StepState], chosen: set[str]) -> Iterator[Diagnostic]:

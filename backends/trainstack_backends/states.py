@@ -75,9 +75,10 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
         record = observed.record_of(entry)
         job = _current_job(jobs.get(entry.identity, []), record.attempt if record else 1)
         needs = [states[key] for key in entry.needs if key in states]
-        # Once it is under way, what another stack does next is no concern of its own.
-        unfinished = {} if record and record.attempt_has_started else observed.unfinished_upstream(entry)
-        upstream = tuple(filter(None, (_awaited(name, other, elsewhere) for name, other in unfinished.items())))
+        awaited = (_awaited(name, other, elsewhere) for name, other in observed.unfinished_upstream(entry).items())
+        # Once it is under way, nothing that another stack does can block it.
+        under_way = record and record.attempt_has_started and not (job and job.state == HELD)
+        upstream = tuple(each for each in awaited if each and not (under_way and each.obstacle))
         states[entry.key] = _state(entry, record, job, needs, upstream, submitting)
     return states
 

@@ -108,6 +108,11 @@ def test_a_run_that_is_between_nodes_does_not_care_what_the_other_stack_has_done
     found = world(Observed([], {}, {}), "queued", records={entry.folder: started})
     assert step_states([entry], found)["use"].state == "queued"
 
+    rerun = observed([job("prepare", "queued", submitted="3")])
+    assert decide(*FOLLOWING, world(rerun, "queued", records={entry.folder: started}), "me").submit == []
+    [again] = decide(*FOLLOWING, world(rerun, records={entry.folder: started}), "me").submit
+    assert again.after
+
 
 def test_an_upstream_output_is_in_use_while_a_step_waits_to_read_it():
     found = world(FINISHED, "queued")

@@ -139,8 +139,16 @@ def test_the_other_trl_recipes_learn(tiny_models, project, train, workload_pytho
     trained = weights.read_bytes()
     weights.unlink()
     again = [workload_python, files / "train_trl.py", files / "trl.json"]
-    project.run(again, WORLD_SIZE="1", HF_HUB_OFFLINE="1", HF_HOME=str(project.workspace / "cache/huggingface"))
+    alone = {"WORLD_SIZE": "1", "HF_HUB_OFFLINE": "1", "HF_HOME": str(project.workspace / "cache/huggingface")}
+    project.run(again, **alone)
     assert (weights.read_bytes(), logged(outputs["reward"])[-1][0]) == (trained, 10)
+
+    # A reward that never gives a number would otherwise run to the end, and count as finished.
+    shutil.rmtree(grpo / "checkpoints")
+    project.write("rewards.py", "def yes(completions, **_): return [None] * len(completions)")
+    again = [workload_python, grpo / ".trainstack/files/train_trl.py", grpo / ".trainstack/files/trl.json"]
+    assert "no reward function gave a number" in project.run(again, ok=False, **alone)
+    assert not (grpo / "finished").exists()
 
 
 @pytest.mark.parametrize("target", ["local"])

@@ -31,7 +31,7 @@ def command(cluster: str | None, carry_on: bool, no_wait: bool, yes: bool, detac
 
     converter = Converter(compose(**hydra), cluster)
     whole = converter.together()
-    report.show(note for note in whole.imported.notes if note.code != NEEDS_SECRET.code)
+    report.show(note for note in whole.notes if note.code != NEEDS_SECRET.code)
     if os.environ.get("NEMO_LAUNCHER_DEBUG", "").lower() not in ("", "0", "false", "f", "no"):
         from trainstack.targets import compile_plan
 

@@ -38,10 +38,11 @@ def deployed_spec(project: Project, stack: str) -> dict[str, Any]:
 class Run:
     def __init__(self, converted: Converted, project: Project, cluster: str | None) -> None:
         self.plan = plan = converted.plan
+        imported = converted.imported
         # Named by content, so that a launch which is refused leaves the stack with the spec that it had.
-        digest = hashlib.sha256(repr(converted.imported.files).encode()).hexdigest()[:12]
+        digest = hashlib.sha256(repr(imported.files).encode()).hexdigest()[:12]
         folder = launches_folder(project) / plan.stack / digest
-        write(converted.imported, folder)
+        write(imported, folder)
         self._spec = folder / "experiment.yaml"
         selection = select(str(self._spec), cluster or str(folder / "cluster.yaml"), plan.stack)
         request = selection.request._replace(warned=True)

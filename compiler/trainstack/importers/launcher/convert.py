@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -23,10 +23,16 @@ from trainstack.spec.plain import as_written
 
 
 class Converted(NamedTuple):
-    imported: Imported
     plan: Plan
+    notes: list[Diagnostic]
     secrets: dict[str, Section]
     """Variable -> the setting that gives its value, or names the file that does."""
+    files: Callable[[], dict[str, Any]]
+    """Made on request: writing YAML is slow, and `launch` plans more experiments than it saves."""
+
+    @property
+    def imported(self) -> Imported:
+        return Imported(self.files(), self.notes)
 
 
 class Converter:
@@ -72,8 +78,11 @@ class Converter:
             raise Refusal(*dict.fromkeys((*refusal.diagnostics, *context.notes))) from None
         notes = list(dict.fromkeys((*context.notes, *plan.warnings)))
         refuse_on_error(notes)
-        files = self._files | {"experiment.yaml": as_yaml(experiment.spec, _provenance(context.tree))}
-        return Converted(Imported(files, notes), plan, self._environment.secrets)
+
+        def files() -> dict[str, Any]:
+            return self._files | {"experiment.yaml": as_yaml(experiment.spec, _provenance(context.tree))}
+
+        return Converted(plan, notes, self._environment.secrets, files)
 
 
 def convert(tree: Tree, cluster: str | None = None) -> Converted:
