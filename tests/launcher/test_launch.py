@@ -56,6 +56,7 @@ def test_a_half_trained_run_resumes_and_a_changed_one_needs_continue(tmp_path, p
 
     status, said = launch("stages=[peft,training]", "training.trainer.max_steps=6")
     assert status == 1 and "(changed: trainer.max_steps)" in said and "Run lora_tiny" not in said, said
+    assert "--continue" in said, said
     (hold := tmp_path / "results/tiny.hold").touch()
     try:
         assert launch("training.trainer.max_steps=6", "training.trainer.max_time=null", "--continue", "-d")[0] == 0
@@ -71,6 +72,16 @@ def test_a_half_trained_run_resumes_and_a_changed_one_needs_continue(tmp_path, p
     assert stacks(tmp_path) == ["lora_tiny.peft", "tiny"]
     assert stack.name in subprocess.run(["trainstack", "status"], cwd=tmp_path, capture_output=True, text=True).stderr
     assert not any(b"hunter2" in file.read_bytes() for file in tmp_path.rglob("*.*") if file.is_file())
+
+
+def test_no_wait_starts_a_run_from_what_an_unfinished_one_has_saved(tmp_path, pulumi_env, workload_python):
+    line = launch_line(tmp_path, workload_python, "cluster_type=interactive", "training.trainer.accelerator=cpu")
+    line += ["training.trainer.devices=1", "training.trainer.max_time='00:00:00:03'"]
+    assert subprocess.run([*line, "stages=[training,peft]"], cwd=tmp_path).returncode == 1
+    assert not (tmp_path / "results/lora_tiny/results/checkpoint.json").exists()
+
+    subprocess.run([*line, "stages=[peft]", "--no-wait"], cwd=tmp_path, check=True)
+    assert ([run["step"] for run in runs(tmp_path, "tiny")], len(runs(tmp_path, "lora_tiny"))) == ([2], 1)
 
 
 def test_runs_that_share_a_stack_stay_in_it(tmp_path, pulumi_env, workload_python):
