@@ -72,12 +72,16 @@ class Observed:
         record = self.records.get(entry.folder)
         return record if record and record.identity == entry.identity else None
 
-    def unfinished_upstream(self, entry: Entry) -> dict[str, Mapping[str, str]]:
-        def has_finished(other: Mapping[str, str]) -> bool:
-            record = self.records.get(other["folder"])
-            return record is not None and (record.identity, record.state) == (other["identity"], FINISHED)
+    def unfinished(self, entries: Mapping[str, Entry]) -> list[str]:
+        """Their keys."""
+        return [key for key, entry in entries.items() if not self._has_finished(entry.folder, entry.identity)]
 
-        return {name: other for name, other in entry.upstream.items() if not has_finished(other)}
+    def unfinished_upstream(self, entry: Entry) -> dict[str, Mapping[str, str]]:
+        return {name: to for name, to in entry.upstream.items() if not self._has_finished(to["folder"], to["identity"])}
+
+    def _has_finished(self, folder: str, identity: str) -> bool:
+        record = self.records.get(folder)
+        return record is not None and record.identity == identity and record.state == FINISHED
 
 
 def deployment_file(backend: Backend, stack: str) -> str:

@@ -9,7 +9,7 @@ from trainstack_runner.record import STOPPED
 
 from trainstack_backends.backend import Backend
 from trainstack_backends.observe import RunRecord, observe
-from trainstack_backends.states import ACTIVE, RUNNING, StepState, step_states
+from trainstack_backends.states import ACTIVE, RUNNING, StepState, deployed_states
 from trainstack_backends.workspace import Workspace
 
 
@@ -35,7 +35,7 @@ def list_outputs(backend: Backend) -> list[Output]:
     users: dict[str, str] = {}
     for stack in sorted({stack for each in found for stack in each["stacks"]}):
         observed = observe(backend, stack)
-        steps = step_states(observed.deployed.values(), observed)
+        steps = deployed_states(observed)
         states |= {step.entry.folder: step.state for step in steps.values() if step.state in ACTIVE}
         users |= _users(steps)
     records = [RunRecord(**each["record"]) for each in found]

@@ -21,7 +21,7 @@ from trainstack_backends.backend import Backend
 from trainstack_backends.decide import UNKNOWN_STAGE
 from trainstack_backends.observe import Observed
 from trainstack_backends.release_code import in_store
-from trainstack_backends.states import ACTIVE, StepState, step_states
+from trainstack_backends.states import ACTIVE, StepState, deployed_states
 from trainstack_backends.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -54,7 +54,7 @@ def release_of(
     """Raises Refusal unless every step of the experiment, at that point, has finished."""
     chosen = _point(deployed.source, root, point)
     steps = deployed.source.plan(root, cluster, origin.stack, check=False).steps.values()
-    states = step_states(observed.deployed.values(), observed)
+    states = deployed_states(observed)
     wanted = [step for step in steps if _is_at(step, chosen)]
     refuse_on_error(list(_unfinished(wanted, states, origin.stack))[:10])
 

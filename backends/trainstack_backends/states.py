@@ -47,6 +47,12 @@ class StepState:
         return self.record.attempt if self.record else 1
 
     @property
+    def job_predates_upstream(self) -> bool:
+        """Then it waits for a job that has since been replaced."""
+        job = self.job
+        return job is not None and any(other.submitted > job.tag.submitted for other in self.upstream)
+
+    @property
     def restarts(self) -> int:
         return (
             sum(shard["progress"]["restarts"] for shard in self.record.shards if shard["progress"])
@@ -67,7 +73,7 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
     for each in observed.jobs:
         jobs.setdefault(each.tag.identity, []).append(each)
     elsewhere = {
-        stack: {found.entry.identity: found for found in step_states(other.deployed.values(), other).values()}
+        stack: {found.entry.identity: found for found in deployed_states(other).values()}
         for stack, other in observed.others.items()
     }
     states: dict[str, StepState] = {}
@@ -81,6 +87,10 @@ def step_states(entries: Iterable[Entry], observed: Observed, *, submitting: boo
         upstream = tuple(each for each in awaited if each and not (under_way and each.obstacle))
         states[entry.key] = _state(entry, record, job, needs, upstream, submitting)
     return states
+
+
+def deployed_states(observed: Observed) -> dict[str, StepState]:
+    return step_states(observed.deployed.values(), observed)
 
 
 def _awaited(name: str, other: Mapping[str, str], elsewhere: Mapping[str, Mapping[str, StepState]]) -> Awaited | None:

@@ -30,7 +30,7 @@ def waits_wrongly(found: StepState, observed: Observed) -> bool:
         return False
     if deployed and deployed.upstream != found.entry.upstream:
         return job.state == HELD or bool(found.upstream)
-    return any(other.submitted > job.tag.submitted for other in found.upstream)
+    return found.job_predates_upstream
 
 
 def unknown_upstream(

@@ -17,7 +17,6 @@ from trainstack_backends.registry import look_up
 from trainstack_backends.registry_logins import logins
 from trainstack_backends.release_code import supply_code
 from trainstack_backends.release_history import deployed_number, refuse_stale_lock
-from trainstack_runner.record import FINISHED
 
 from trainstack_cli import report
 from trainstack_cli.selection import WRONG_STACK, Selection, select
@@ -65,8 +64,7 @@ def review(target: Selection, release: Release, notes: Sequence[str] = ()) -> tu
     else:  # A lock file that was lost must not leave the stack unusable.
         release = release.model_copy(update={"number": deployed_number(observed) + 1})
     _refuse_other_experiment(target, plan, current)
-    records = {key: observed.record_of(entry) for key, entry in entries.items()}
-    to_run = [key for key, record in records.items() if not (record and record.state == FINISHED)]
+    to_run = observed.unfinished(entries)
     login = logins(target.cluster)
     problems += pin(plan, entries, observed, set(to_run), release, lambda asked: look_up(asked, login)).warnings
 

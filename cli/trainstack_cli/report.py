@@ -11,6 +11,7 @@ import click
 from trainstack.diagnostics import Diagnostic, as_text
 
 FORMATS = ("text", "json", "github", "gitlab")
+INTERRUPTED = "Interrupted. Jobs that were submitted go on, and the same command does the rest."
 
 _COLOURS = {"error": "red", "warning": "yellow", "note": "cyan"}
 

@@ -17,6 +17,7 @@ from pulumi import automation
 from trainstack.diagnostics import Refusal, Rule
 from trainstack.project import REQUEST_VARIABLE, Request
 
+from trainstack_cli import report
 from trainstack_cli.pulumi_project import INSTALL_PULUMI, NO_PULUMI, pulumi_environment, work_folder
 from trainstack_cli.selection import Selection
 
@@ -125,7 +126,7 @@ def _interruptible() -> Iterator[Callable[[str], None]]:
     finally:
         signal.signal(signal.SIGINT, previous)
         if interrupts:
-            click.echo("Interrupted. Jobs that were submitted go on, and the same command does the rest.", err=True)
+            click.echo(report.INTERRUPTED, err=True)
             raise click.exceptions.Exit(130)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from trainstack.diagnostics import Refusal, Rule
 from trainstack_backends.observe import observe
-from trainstack_backends.states import ACTIVE, HELD, QUEUED, StepState, step_states
+from trainstack_backends.states import ACTIVE, HELD, QUEUED, StepState, deployed_states
 
 from trainstack_cli.selection import Selection
 from trainstack_cli.table import coloured, duration_text, pairs, printable, table_lines
@@ -26,7 +26,7 @@ def current_states(selection: Selection, *, explained: bool = False) -> dict[str
     if not observed.deployed:
         message = f"stack `{selection.stack}` has deployed nothing on cluster `{selection.cluster.name}`"
         raise Refusal(NOT_DEPLOYED(message, "Give the --cluster and --stack that `up` had, or run `up` first."))
-    states = step_states(observed.deployed.values(), observed)
+    states = deployed_states(observed)
     return _explain(selection, states) if explained else states
 
 

@@ -79,7 +79,7 @@ class Inventory:
 
     def _release(self) -> Entry | None:
         name = names.release_name(self._stack.name)
-        kind = kinds.WORKFLOW if self._stack.settings.order == "argo" else kinds.JOB
+        kind = kinds.RELEASE_STEPS[self._stack.settings.order]
         found = self._own(kind, name)
         if not any(job.needs_release_step for job in self._watched):
             return self._kept(found) if found and self.roles and not self._rollout.submit else None

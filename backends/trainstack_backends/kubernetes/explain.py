@@ -46,7 +46,7 @@ class Evidence:
         return next(warnings, "its pods are starting" if pending else "")
 
     def why_nothing_is_released(self, stack: str, order: str) -> str:
-        release = self._namespace.get(kinds.WORKFLOW if order == "argo" else kinds.JOB, names.release_name(stack))
+        release = self._namespace.get(kinds.RELEASE_STEPS[order], names.release_name(stack))
         if release is None:
             return "nothing is there to release it; `trainstack up` makes the release step again"
         selector = f"{names.STACK}={stack},{names.HELPER}"

@@ -58,14 +58,14 @@ def command(
     """
     from trainstack_backends.observe import observe
     from trainstack_backends.outputs import workspace_folder
-    from trainstack_backends.states import RUNNING, step_states
+    from trainstack_backends.states import RUNNING, deployed_states
 
     backend, terminal = selection.backend, is_interactive()
     program = click.get_current_context().meta["program"] or _SHELL
     running: list[StepState] = []
     if not workspace and selection.experiment_name:
         observed = observe(backend, selection.label)
-        states = step_states(observed.deployed.values(), observed)
+        states = deployed_states(observed)
         keys = narrowed(observed.deployed.values(), stages, point) if states else []
         running = [states[key] for key in keys if states[key].state == RUNNING and states[key].job]
     if running or (not workspace and (stages or point or rank is not None or shard is not None)):

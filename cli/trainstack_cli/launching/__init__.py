@@ -9,6 +9,7 @@ import click
 from trainstack.importers.launcher.convert import Converted, Converter
 from trainstack.project import Project
 
+from trainstack_cli import report
 from trainstack_cli.follow import follow
 from trainstack_cli.launching.order import followers_left_behind, standing_links
 from trainstack_cli.launching.run import Run
@@ -37,7 +38,7 @@ def launch(runs: list[Run], *, carry_on: bool, yes: bool, detach: bool) -> None:
         for run in runs:
             run.submit()
     except KeyboardInterrupt:
-        click.echo("\nInterrupted. Jobs that were submitted go on, and the same command does the rest.", err=True)
+        click.echo(f"\n{report.INTERRUPTED}", err=True)
         raise click.exceptions.Exit(130) from None
     for name in followers_left_behind(runs):
         click.echo(f"`{name}` was to follow, and is no longer queued. Launch it again to queue it.")

@@ -10,7 +10,7 @@ from trainstack.plan.submission import stack_name
 from trainstack.spec.experiment import Upstream
 from trainstack.spec.scalars import is_within
 from trainstack_backends.observe import observe
-from trainstack_backends.states import ACTIVE, BLOCKED, HELD, StepState, step_states
+from trainstack_backends.states import ACTIVE, BLOCKED, HELD, StepState, deployed_states
 from trainstack_runner.record import FINISHED
 
 from trainstack_cli.launching.run import Run, deployed_spec, launches_folder
@@ -23,7 +23,7 @@ EARLIER_RUN_UNFINISHED = Rule(
 def standing_links(run: Run, launched: Collection[str]) -> dict[str, Link]:
     """What it was last launched after, so that launching it alone neither starts it early nor makes it other work."""
     observed, entries = run.observed, run.observed.deployed.values()
-    states = step_states(entries, observed).values()
+    states = deployed_states(observed).values()
     links = {name: to for entry in entries for name, to in entry.upstream.items() if to["stack"] not in launched}
     unfinished = links.keys() & {name for entry in entries for name in observed.unfinished_upstream(entry)}
     own = [each for each in states if not each.entry.shared] or states
@@ -41,7 +41,7 @@ def standing_links(run: Run, launched: Collection[str]) -> dict[str, Link]:
 def _as_it_is_now(run: Run, name: str, link: Mapping[str, str]) -> Mapping[str, str]:
     """The earlier run may have been resumed since, with another config too."""
     other = run.observed.others[stack_name(link["experiment"], link["stack"])]
-    found = step_states(other.deployed.values(), other).get(name)
+    found = deployed_states(other).get(name)
     if found is None or found.state not in (*ACTIVE, FINISHED):
         message = f"`{run.plan.experiment}` was launched after `{link['experiment']}`, which has not finished"
         cure = "Launch both, to resume that run first. Or add --no-wait, to start from what it has saved so far."
@@ -56,7 +56,7 @@ def followers_left_behind(runs: Sequence[Run]) -> Iterator[str]:
         spec = deployed_spec(selection.project, stack)
         if any(link["stack"] in launched for link in spec.get("upstream", {}).values()):
             observed = observe(selection.backend, stack_name(spec["name"], stack))
-            states = step_states(observed.deployed.values(), observed).values()
+            states = deployed_states(observed).values()
             if any(_is_stranded(each, bool(selection.cluster.kubernetes)) for each in states):
                 yield spec["name"]
 
@@ -64,5 +64,5 @@ def followers_left_behind(runs: Sequence[Run]) -> Iterator[str]:
 def _is_stranded(step: StepState, on_kubernetes: bool) -> bool:
     """Kubernetes' release step goes by the record. Elsewhere a dependency is on one job, and ends with it."""
     if step.state == HELD and step.job and not on_kubernetes:
-        return any(other.submitted > step.job.tag.submitted for other in step.upstream)
+        return step.job_predates_upstream
     return bool(step.upstream) and (step.state == BLOCKED or step.lacks_job)

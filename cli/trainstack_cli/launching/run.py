@@ -17,7 +17,6 @@ from trainstack.spec.document import load_document
 from trainstack_backends import operations
 from trainstack_backends.decide import FOLDER_TAKEN, RUNNING_STAGE, running_stages
 from trainstack_backends.deployment import Entry
-from trainstack_runner.record import FINISHED
 
 from trainstack_cli import deploy, resume
 from trainstack_cli.selection import select
@@ -60,8 +59,9 @@ class Run:
             message = f"{taken[0].output} holds a run with another config{self._changes()}"
             cure = "Add --continue to carry on from what is there, or choose another run name or results folder."
             raise Refusal(FOLDER_TAKEN(message, cure, plan.locate(("stages", taken[0].stage, "output"))))
+        to_run = [plan.steps[key] for key in self.observed.unfinished(self._entries)]
         try:
-            self.selection.backend.require(plan, [plan.steps[key] for key in self._unfinished()], waits=self._waits())
+            self.selection.backend.require(plan, to_run, waits=self._waits())
         except Refusal as refusal:
             # The cluster file is one that the user has never seen.
             whole = shlex.join(["up", "--platform", "--cluster", self.selection.cluster_argument or ""])
@@ -77,7 +77,7 @@ class Run:
         """Frees what failed or was stopped first, since launching again is how the launcher's users resume."""
         entries = self._entries
         click.echo(f"Run {self.plan.experiment}, as the stack {self.plan.stack}")
-        if not self._unfinished():
+        if not self.observed.unfinished(entries):
             when = "before the run ahead of it" if self._waits() else "already"
             again = f"++{next(iter(entries)).partition('-')[0]}.run.version=NEW --continue"
             click.echo(f"Finished {when}, and not run again. To repeat it, add: {again}")
@@ -90,10 +90,6 @@ class Run:
 
     def _waits(self) -> bool:
         return any(map(self.observed.unfinished_upstream, self._entries.values()))
-
-    def _unfinished(self) -> list[str]:
-        records = {key: self.observed.record_of(entry) for key, entry in self._entries.items()}
-        return [key for key, record in records.items() if not record or record.state != FINISHED]
 
     def _taken(self) -> list[Entry]:
         handovers = operations.handovers(self._entries.values(), self.observed, unfinished_only=False)

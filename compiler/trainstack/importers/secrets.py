@@ -7,6 +7,7 @@ from typing import ParamSpec
 
 from trainstack.diagnostics import Diagnostic, Refusal
 from trainstack.importers.output import Imported
+from trainstack.plan.locating import without_source
 
 Arguments = ParamSpec("Arguments")
 
@@ -49,7 +50,7 @@ def showing_no_secret(importer: Callable[Arguments, Imported]) -> Callable[Argum
 
 def _hidden(notes: Iterable[Diagnostic]) -> list[Diagnostic]:
     return [
-        note._replace(position=note.position._replace(source_line=""))
+        note._replace(position=without_source(note.position))
         if note.position and may_hold_secret(note.position.source_line)
         else note
         for note in notes

@@ -7,11 +7,12 @@ import re
 from pathlib import Path
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, NonNegativeFloat, PositiveInt
+from pydantic import AfterValidator, Field, NonNegativeFloat, PositiveInt
 
 from trainstack.diagnostics import Rule
 from trainstack.recipes.recipe import CONFLICT, NEEDS, Job, script
 from trainstack.recipes.trl import Trl
+from trainstack.spec.scalars import OneOrMore
 from trainstack.spec.suggest import did_you_mean
 from trainstack.spec.training import Training
 
@@ -35,10 +36,7 @@ def check_reward(reward: str) -> str:
     return reward
 
 
-Rewards = Annotated[
-    list[Annotated[str, AfterValidator(check_reward)]],
-    BeforeValidator(lambda value: [value] if isinstance(value, str) else value),
-]
+Rewards = Annotated[list[Annotated[str, AfterValidator(check_reward)]], OneOrMore]
 
 
 def _check_function(job: Job, file: Path, name: str) -> None:

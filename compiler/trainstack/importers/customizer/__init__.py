@@ -84,8 +84,9 @@ def _files(name: str, stages: dict[str, Any], datasets: dict[str, str], catalogu
 def _experiment(name: str, stages: dict[str, Any], datasets: dict[str, str], catalogue: Catalogue) -> str:
     params, written = {}, {}
     comment = "Imported from NeMo Customizer."
+    datasets_differ = len({datasets.get(key) for key in stages}) > 1
     for index, (key, stage) in enumerate(stages.items()):
-        param = f"dataset-{index + 1}" if len({datasets.get(other) for other in stages}) > 1 else "dataset"
+        param = f"dataset-{index + 1}" if datasets_differ else "dataset"
         params[param] = "/".join(["datasets", *([datasets[key]] if datasets else []), "training.jsonl"])
         written[key] = escape(stage)
         written[key]["with"] = {"dataset": _DATASET.replace("dataset", param), **written[key]["with"]}

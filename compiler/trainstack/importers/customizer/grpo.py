@@ -50,11 +50,6 @@ def global_batch(grpo: Grpo, per_pass: int) -> int:
     return (grpo.num_prompts_per_step or 0) * generations or math.ceil(_PROMPTS * generations / unit) * unit
 
 
-def options(grpo: Grpo) -> dict[str, Any]:
-    named = {"generations": grpo.num_generations_per_prompt, "beta": grpo.ref_policy_kl_penalty}
-    return {key: value for key, value in named.items() if value is not None}
-
-
 def extra(grpo: Grpo) -> dict[str, Any]:
     given = grpo.model_dump(exclude_none=True)
     settings = {name: given[key] for key, name in _RENAMED.items() if key in given}

@@ -151,7 +151,7 @@ def _options(job: Hyperparameters, recipe: str) -> dict[str, Any]:
             max_grad_norm=job.dpo.max_grad_norm if recipe == "trl/dpo" else None,
         )
         if recipe == "trl/grpo":
-            options |= grpo.options(job.grpo)
+            options |= _given(generations=job.grpo.num_generations_per_prompt, beta=job.grpo.ref_policy_kl_penalty)
             extra |= grpo.extra(job.grpo)
         if flat:
             extra["lr_scheduler_type"] = "constant_with_warmup"

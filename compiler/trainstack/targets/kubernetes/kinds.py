@@ -42,6 +42,8 @@ SERVICE_ACCOUNT = Kind("v1", "ServiceAccount", "serviceaccounts")
 
 WORKLOADS = {"job": JOB, "jobset": JOBSET, "kubeflow": PYTORCH_JOB, "trainer": TRAIN_JOB}
 """By the cluster file's `workload`."""
+RELEASE_STEPS = {"builtin": JOB, "argo": WORKFLOW}
+"""By the cluster file's `order`."""
 
 _BY_NAME = {kind.name: kind for kind in list(globals().values()) if isinstance(kind, Kind)}
 

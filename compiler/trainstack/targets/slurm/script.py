@@ -79,7 +79,7 @@ class Scripts:
             "max_parallel": step.max_parallel,
             "stop_grace": step.stop_grace,
             "open_time": None if time_is_known else {"wanted": wanted_seconds(step)},
-            "secrets": sorted({name for role in step.roles for name in (*role.secrets, *role.optional_secrets)}),
+            "secrets": sorted(step.secrets),
             "roles": [
                 {
                     "nodes": role.nodes,
